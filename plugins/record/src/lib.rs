@@ -1,0 +1,31 @@
+//! Checks JSON records and finds their fields, with no value tree and no allocation.
+//!
+//! A record is one JSON object, either flat or TE-shaped (see [`te`]). [`check`] is for bytes from
+//! outside. [`members`] is for records that a parser has let through: it never panics on other
+//! bytes, but notices only gross damage. Both are tested against `serde_json`.
+
+pub mod te;
+
+mod check;
+mod lanes;
+mod members;
+
+pub use check::{DEPTH_MAX, Fault, check};
+pub use members::{Malformed, Member, Members, members, text};
+
+#[inline]
+fn is_space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\n' | b'\r')
+}
+
+/// The first byte at or after `at` that is not white space, and its index. Zero marks the end.
+#[inline(always)]
+fn next_token(bytes: &[u8], mut at: usize) -> (u8, usize) {
+    loop {
+        match bytes.get(at) {
+            Some(&byte) if byte > b' ' || !is_space(byte) => return (byte, at),
+            Some(_) => at += 1,
+            None => return (0, at),
+        }
+    }
+}

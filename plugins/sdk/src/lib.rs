@@ -1,0 +1,62 @@
+//! Write an edgebus plugin: implement [`Parser`], [`Enricher`] or [`Sink`] and call the matching
+//! `export_*!` macro. The traits see one record at a time; the loop over a chunk runs here, inside
+//! the guest.
+
+pub mod http;
+pub mod pipeline;
+pub mod testing;
+
+mod bindings;
+mod record;
+mod settings;
+mod sink;
+mod stage;
+
+pub use record::{Record, Reject};
+pub use settings::{NoSettings, Plugin, SettingsError};
+pub use sink::{Batch, Batching, Order, Outcome, Sink};
+pub use stage::{Enricher, Output, Parser};
+
+/// What the export macros expand to. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::bindings::{enricher, parser, sink};
+    pub use crate::sink::SinkExport;
+    pub use crate::stage::StageExport;
+}
+
+/// Exports a [`Parser`] from a `cdylib` crate.
+#[macro_export]
+macro_rules! export_parser {
+    ($plugin:ty) => {
+        $crate::__export!(parser, $crate::__private::StageExport<$plugin>);
+    };
+}
+
+/// Exports an [`Enricher`] from a `cdylib` crate.
+#[macro_export]
+macro_rules! export_enricher {
+    ($plugin:ty) => {
+        $crate::__export!(enricher, $crate::__private::StageExport<$plugin>);
+    };
+}
+
+/// Exports a [`Sink`] from a `cdylib` crate.
+#[macro_export]
+macro_rules! export_sink {
+    ($plugin:ty) => {
+        $crate::__export!(sink, $crate::__private::SinkExport<$plugin>);
+    };
+}
+
+// A native linker refuses the component's symbol names, so native builds export nothing.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __export {
+    ($world:ident, $export:ty) => {
+        #[doc(hidden)]
+        pub type EdgebusExport = $export;
+        #[cfg(target_arch = "wasm32")]
+        $crate::__private::$world::export!(EdgebusExport with_types_in $crate::__private::$world);
+    };
+}

@@ -1,0 +1,45 @@
+//! Runs a parser or enricher natively, for unit tests.
+
+use crate::bindings::types::{Chunk, Origin, Packed};
+use crate::record::items;
+use crate::stage::process;
+use crate::{Enricher, Output, Parser, Plugin, Record, Reject, SettingsError, settings};
+
+/// Makes a plugin from its settings, given as a JSON object.
+pub fn configure<P: Plugin>(settings: &str) -> Result<P, SettingsError> {
+    settings::configure(settings)
+}
+
+/// The records that `line` gives, or the reason why it is set aside.
+pub fn parse(parser: &mut impl Parser, line: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
+    run(line.as_ref(), |line, output| parser.parse(line, output))
+}
+
+/// The records that `record` becomes, or the reason why it is set aside.
+pub fn enrich(
+    enricher: &mut impl Enricher,
+    record: impl AsRef<[u8]>,
+) -> Result<Vec<String>, String> {
+    run(record.as_ref(), |record, output| enricher.enrich(record, output))
+}
+
+fn run(
+    input: &[u8],
+    step: impl FnMut(Record<'_>, &mut Output) -> Result<(), Reject>,
+) -> Result<Vec<String>, String> {
+    let chunk = Chunk {
+        origin: Origin { source: "test".to_owned(), name: "test.log".to_owned() },
+        records: Packed { data: input.to_vec(), ends: vec![input.len() as u32] },
+        offsets: vec![0],
+        ids: vec![0; 16],
+        times: Vec::new(),
+        context: Packed { data: Vec::new(), ends: Vec::new() },
+    };
+    let mut output = process(&chunk, step);
+    match output.rejects.pop() {
+        Some(reject) => Err(reject.reason),
+        None => Ok(items(&output.records)
+            .map(|record| String::from_utf8_lossy(record).into_owned())
+            .collect()),
+    }
+}
