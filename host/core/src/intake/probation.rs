@@ -1,0 +1,106 @@
+//! A source whose first records all fail is misconfigured. Sending its files to dead letters would
+//! fill the quota and move past them, so it is paused where it started.
+
+use std::io;
+
+use super::stages::{self, Processed};
+use super::{Intake, Stage};
+use crate::clock::Now;
+use crate::disk::IoResultExt;
+use crate::store::state::SourceState;
+use crate::tail::Wish;
+
+const FAILURES_MAX: u32 = 1000;
+/// `edgebus resume` leaves a file of this name in the APPID's folder.
+pub const RESUME_FILE: &str = "resume";
+
+pub struct Probation {
+    pub name: String,
+    pub state: SourceState,
+    /// Failures ahead that are known not to reach the limit.
+    pub foreseen: u32,
+    pub paused: bool,
+}
+
+impl Intake {
+    /// Whether a processed reading of this source may be stored as it is.
+    pub(super) fn is_foreseen(&self, source: usize, processed: &Processed) -> bool {
+        let source = &self.sources[source];
+        source.state.failures.is_none() || processed.leading_failures() <= source.foreseen
+    }
+
+    /// Reads on from `first`, which is committed but not stored, to see whether a record passes in
+    /// time. Then takes all of that back.
+    pub(super) fn look_ahead(
+        &mut self,
+        source: usize,
+        first: Processed,
+        stages: &mut [Box<dyn Stage>],
+        now: Now,
+    ) -> io::Result<()> {
+        let earlier = self.sources[source].state.failures.unwrap_or(0);
+        let example = first.letters.first().map(|letter| {
+            format!("{}, offset {}: {}", first.chunk.origin.name, letter.offset, letter.reason)
+        });
+        let (mut ahead, mut passed, mut result) =
+            (first.leading_failures(), !first.chunk.is_empty(), Ok(()));
+        for _ in 0..FAILURES_MAX {
+            let wish = Wish { only_source: Some(source), stopping: false };
+            let Some(reading) = (!passed && earlier + ahead < FAILURES_MAX)
+                .then(|| self.tailer.next(wish, now.tick))
+                .flatten()
+            else {
+                break;
+            };
+            self.tailer.commit(reading.step);
+            match stages::process(stages, reading.chunk) {
+                Ok(next) => {
+                    (ahead, passed) = (ahead + next.leading_failures(), !next.chunk.is_empty())
+                }
+                Err(reason) => (passed, result) = (true, Err(io::Error::other(reason))),
+            }
+        }
+        self.tailer.roll_back();
+        let probation = &mut self.sources[source];
+        if earlier + ahead < FAILURES_MAX {
+            probation.foreseen = ahead;
+            return result;
+        }
+        (probation.paused, probation.state.failures, self.others_unsaved) = (true, Some(0), true);
+        log::error!(
+            "source {} is paused: its first {FAILURES_MAX} records all fail ({}). Fix its config and restart, and it starts \
+             over; or run `edgebus resume` to set them aside and go on",
+            probation.name,
+            example.unwrap_or_default(),
+        );
+        self.tailer.pause_and_rewind(source);
+        result
+    }
+
+    /// Counts what a stored reading says about its source.
+    pub(super) fn judge(&mut self, source: usize, failed: u32, passed: bool) {
+        let probation = &mut self.sources[source];
+        if let Some(failures) = probation.state.failures.filter(|_| passed || failed > 0) {
+            probation.state.failures = (!passed).then_some(failures + failed);
+            probation.foreseen = probation.foreseen.saturating_sub(failed);
+            self.others_unsaved = true;
+        }
+    }
+
+    pub(super) fn resume_if_asked(&mut self) -> io::Result<()> {
+        let request = self.store.root().join(RESUME_FILE);
+        if !self.sources.iter().any(|source| source.paused)
+            || self.store.disk.remove(&request).found().at(&request)?.is_none()
+        {
+            return Ok(());
+        }
+        for (index, source) in
+            self.sources.iter_mut().enumerate().filter(|(_, source)| source.paused)
+        {
+            (source.paused, source.state.failures, self.others_unsaved) = (false, None, true);
+            self.tailer.resume(index);
+            log::info!("source {} has resumed", source.name);
+        }
+        Ok(())
+    }
+}

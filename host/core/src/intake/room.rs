@@ -1,0 +1,77 @@
+//! Whether there is room on disk for more.
+
+use std::io;
+
+use crate::clock::Tick;
+use crate::disk::IoResultExt;
+use crate::store::Store;
+use crate::throttle::Throttle;
+
+/// Left free for the machine's other work, or a twentieth of a smaller disk.
+const RESERVE_BYTES: u64 = 256 << 20;
+const SEGMENT_BYTES_MAX: u64 = 16 << 20;
+
+pub struct Room {
+    quota_bytes: u64,
+    /// What may still be written before measuring again.
+    allowance: Option<u64>,
+    is_full: bool,
+    log: Throttle,
+}
+
+impl Room {
+    pub fn new(quota_bytes: u64) -> Room {
+        Room {
+            quota_bytes,
+            allowance: None,
+            is_full: false,
+            log: Throttle::new(4, "pauses and resumptions for lack of room"),
+        }
+    }
+
+    /// Space comes back a segment at a time, so a small quota gets small segments.
+    pub fn segment_bytes_max(&self) -> u64 {
+        (self.quota_bytes / 8).min(SEGMENT_BYTES_MAX)
+    }
+
+    pub fn measure_again(&mut self) {
+        self.allowance = None;
+    }
+
+    pub fn spend(&mut self, bytes: u64) {
+        self.allowance = self
+            .allowance
+            .and_then(|allowance| allowance.checked_sub(bytes))
+            .filter(|&left| left > 0);
+    }
+
+    pub fn is_free(&mut self, store: &Store, wal_bytes: u64, now: Tick) -> io::Result<bool> {
+        if let Some(allowance) = self.allowance {
+            return Ok(allowance > 0);
+        }
+        let (set_aside, spilled) = (store.set_aside_bytes()?, store.shared().spill_bytes);
+        let space = store.disk.space(store.root()).at(store.root())?;
+        let in_quota = self.quota_bytes.saturating_sub(wal_bytes + set_aside + spilled);
+        let on_disk = space.free_bytes.saturating_sub(RESERVE_BYTES.min(space.total_bytes / 20));
+        let is_full = *self.allowance.insert(in_quota.min(on_disk)) == 0;
+        let root = store.root().display();
+        match (std::mem::replace(&mut self.is_full, is_full), is_full) {
+            (false, true) if in_quota == 0 => self.log.warn(
+                now,
+                format_args!(
+                    "reading is paused: {root} has reached its quota of {} bytes, with {wal_bytes} waiting for sinks \
+                     and {set_aside} set aside. It resumes when there is room",
+                    self.quota_bytes
+                ),
+            ),
+            (false, true) => self.log.warn(
+                now,
+                format_args!("reading is paused: the disk of {root} is nearly full, with {} bytes free. It resumes when there is room", space.free_bytes),
+            ),
+            (true, false) => self.log.log(now, log::Level::Info, "there is room again, and reading has resumed"),
+            _ => {}
+        }
+        store.shared().pressed = is_full;
+        Ok(!is_full)
+    }
+}

@@ -1,0 +1,219 @@
+//! Records that were set aside, as lines of JSON that people can read.
+//!
+//! A letter is synced before the position or journal that passes its record. Work that a crash
+//! repeats would write it again, so the ids of the letters past the last commit are remembered.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+
+use super::{FORMAT, Store};
+use crate::chunk::{Chunk, Id, Origin};
+use crate::clock::Now;
+use crate::disk::{File, IoResultExt};
+use crate::throttle::Throttle;
+
+const BLOCK_BYTES: usize = 64 << 10;
+const REASON_CHARS_MAX: usize = 2000;
+/// Bounds the ids kept after a restart, which only damaged state would reach.
+const REMEMBERED_MAX: usize = 32 << 10;
+/// A line starts with this, then the 32 digits of its id.
+const OPENING: &[u8] = b"{\"id\":\"";
+
+/// A record on its way to dead letters.
+pub struct Letter {
+    pub id: Id,
+    /// `source`, `parser`, `enricher N` or `sink NAME`.
+    pub stage: String,
+    pub offset: u64,
+    pub event_time_us: Option<i64>,
+    pub reason: String,
+    pub bytes: Vec<u8>,
+    /// The next letter for this file holds more of the same line.
+    pub continues: bool,
+}
+
+impl Letter {
+    pub fn new(chunk: &Chunk, index: usize, stage: &str, reason: &str) -> Letter {
+        Letter {
+            id: chunk.ids[index],
+            stage: stage.to_owned(),
+            offset: chunk.offsets[index],
+            event_time_us: chunk.time(index),
+            reason: reason.chars().take(REASON_CHARS_MAX).collect(),
+            bytes: chunk.records.get(index).to_vec(),
+            continues: false,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    id: String,
+    format: u8,
+    time: String,
+    stage: &'a str,
+    source: &'a str,
+    file: &'a str,
+    offset: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event_time_us: Option<i64>,
+    reason: &'a str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    continues: bool,
+    #[serde(flatten)]
+    content: Content<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Content<'a> {
+    Record(&'a str),
+    RecordBase64(String),
+}
+
+pub struct DeadLetters {
+    store: Arc<Store>,
+    path: PathBuf,
+    size: u64,
+    /// Letters of this run that are not committed yet.
+    uncommitted: BTreeSet<Id>,
+    /// Letters that an earlier run wrote and did not commit.
+    inherited: BTreeSet<Id>,
+    throttle: Throttle,
+}
+
+impl DeadLetters {
+    /// `committed` is the [`size`](Self::size) that was stored with the last position.
+    pub fn open(store: &Arc<Store>, name: &str, committed: u64) -> io::Result<DeadLetters> {
+        let path = store.dead_letters().join(format!("{name}.ndjson"));
+        let throttle = Throttle::new(5, format!("records were set aside in {}", path.display()));
+        let (uncommitted, inherited) = Default::default();
+        let mut letters =
+            DeadLetters { store: store.clone(), path, size: 0, uncommitted, inherited, throttle };
+        if store.disk.stat(&letters.path).found().at(&letters.path)?.is_some() {
+            letters.recover(committed).at(&letters.path)?;
+        }
+        Ok(letters)
+    }
+
+    fn recover(&mut self, committed: u64) -> io::Result<()> {
+        let file = self.store.disk.create(&self.path)?;
+        let size = file.stat()?.size;
+        let (mut block, mut opening) = (Vec::new(), [0; OPENING.len() + 32]);
+        self.size = committed.min(size);
+        for offset in (self.size..size).step_by(BLOCK_BYTES) {
+            file.read_into(&mut block, offset, BLOCK_BYTES)?;
+            for line_end in memchr::memchr_iter(b'\n', &block) {
+                file.read_at(
+                    &mut opening,
+                    std::mem::replace(&mut self.size, offset + line_end as u64 + 1),
+                )?;
+                let digits =
+                    opening.strip_prefix(OPENING).and_then(|digits| str::from_utf8(digits).ok());
+                let id = digits.and_then(|digits| u128::from_str_radix(digits, 16).ok());
+                self.inherited.extend(
+                    id.filter(|_| self.inherited.len() < REMEMBERED_MAX).map(u128::to_be_bytes),
+                );
+            }
+        }
+        // Half a line is from a write that a crash cut short, and its record comes again.
+        file.set_size(self.size)?;
+        file.sync()?;
+        self.store.disk.sync_folder(&self.store.dead_letters())
+    }
+
+    /// Writes and syncs the letters, or none of them.
+    pub fn append(
+        &mut self,
+        origin: &Origin,
+        mut letters: Vec<Letter>,
+        now: Now,
+    ) -> io::Result<()> {
+        letters.retain(|letter| {
+            !self.uncommitted.contains(&letter.id) && !self.inherited.contains(&letter.id)
+        });
+        if letters.is_empty() {
+            return Ok(());
+        }
+        // Opened anew each time, so that people can move the file away.
+        self.store.disk.create_folder(&self.store.dead_letters()).at(&self.path)?;
+        let file = self.store.disk.create(&self.path).at(&self.path)?;
+        self.size = self.size.min(file.stat().at(&self.path)?.size);
+        match self.write(&*file, origin, &letters, now) {
+            Ok(size) => self.size = size,
+            Err(error) => return file.set_size(self.size).and(Err(error)).at(&self.path),
+        }
+        for letter in letters {
+            self.uncommitted.insert(letter.id);
+            let (file, path) = (&origin.name, self.path.display());
+            let (offset, reason) = (letter.offset, letter.reason);
+            self.throttle.warn(
+                now.tick,
+                format_args!("{file}, offset {offset}: {reason}; set aside in {path}"),
+            );
+        }
+        Ok(())
+    }
+
+    fn write(
+        &self,
+        file: &dyn File,
+        origin: &Origin,
+        letters: &[Letter],
+        now: Now,
+    ) -> io::Result<u64> {
+        let time = humantime::format_rfc3339_millis(
+            SystemTime::UNIX_EPOCH + Duration::from_millis(now.unix_ms),
+        );
+        let (mut size, mut block) = (file.stat()?.size, Vec::new());
+        for (index, letter) in letters.iter().enumerate() {
+            let line = Line {
+                id: format!("{:032x}", u128::from_be_bytes(letter.id)),
+                format: FORMAT,
+                time: time.to_string(),
+                stage: &letter.stage,
+                source: &origin.source,
+                file: &origin.name,
+                offset: letter.offset,
+                event_time_us: letter.event_time_us,
+                reason: &letter.reason,
+                continues: letter.continues,
+                content: match str::from_utf8(&letter.bytes) {
+                    Ok(text) => Content::Record(text),
+                    Err(_) => Content::RecordBase64(BASE64_STANDARD.encode(&letter.bytes)),
+                },
+            };
+            serde_json::to_writer(&mut block, &line)?;
+            block.push(b'\n');
+            if block.len() >= BLOCK_BYTES || index + 1 == letters.len() {
+                file.write_at(&block, size)?;
+                size += block.len() as u64;
+                block.clear();
+            }
+        }
+        file.sync()?;
+        if self.size == 0 {
+            self.store.disk.sync_folder(&self.store.dead_letters())?;
+        }
+        Ok(size)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// The records of the letters so far will not come again.
+    pub fn commit(&mut self) {
+        self.uncommitted.clear();
+    }
+
+    pub fn poll_log(&mut self, now: Now) {
+        self.throttle.poll(now.tick);
+    }
+}

@@ -1,0 +1,161 @@
+//! A sink's journal: its unfinished batches, and where the next one starts.
+//!
+//! Two files take turns, each overwritten in place. A torn write leaves the other one, and a full
+//! disk does not stop the deliveries that would make room on it.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::frame::{self, Frames};
+use super::{Place, Store};
+use crate::disk::{File, IoResultExt};
+
+const SLOTS: [&str; 2] = ["a", "b"];
+const RESERVED_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Journal {
+    pub batches: Vec<Batch>,
+    pub next: Place,
+    /// Stretches of the WAL, after `next`, that were written while the sink was not configured.
+    pub absences: Vec<Absence>,
+    /// The dead letters before this size belong to work that will not be done again.
+    pub dead_letter_bytes: u64,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Batch {
+    /// The entry that holds the first record, or an earlier one.
+    pub offset: u64,
+    pub records: Range<u64>,
+    /// What the plugin fixed about the batch before its first attempt.
+    pub plan: Option<Vec<u8>>,
+    /// The records that the plugin itself refuses are in dead letters.
+    pub screened: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Absence {
+    pub from: Place,
+    /// `None` while it lasts.
+    pub to: Option<Place>,
+}
+
+impl Journal {
+    /// The WAL offsets that this sink has yet to deliver.
+    fn needs(&self) -> Vec<Range<u64>> {
+        let mut from =
+            self.batches.iter().map(|batch| batch.offset).fold(self.next.offset, u64::min);
+        let mut needs = Vec::new();
+        for absence in &self.absences {
+            needs.push(from..absence.from.offset);
+            from = absence.to.map_or(u64::MAX, |to| to.offset);
+        }
+        needs.push(from..u64::MAX);
+        needs.retain(|range| !range.is_empty());
+        needs
+    }
+
+    /// The latest point in the WAL that the journal speaks of.
+    pub fn furthest(&self) -> Place {
+        self.absences.last().map_or(self.next, |absence| absence.to.unwrap_or(absence.from))
+    }
+
+    /// How many records are waiting for the sink, if the WAL ends at `end`.
+    pub fn backlog(&self, end: Place) -> u64 {
+        let absent = |absence: &Absence| {
+            absence.to.unwrap_or(end).record.saturating_sub(absence.from.record)
+        };
+        let planned: u64 =
+            self.batches.iter().map(|batch| batch.records.end - batch.records.start).sum();
+        planned
+            + end
+                .record
+                .saturating_sub(self.next.record + self.absences.iter().map(absent).sum::<u64>())
+    }
+}
+
+pub struct JournalFile {
+    store: Arc<Store>,
+    sink: String,
+    slots: Vec<(PathBuf, Arc<dyn File>)>,
+    /// Of the last write that was synced. Its parity picks the slot.
+    sequence: u64,
+}
+
+impl JournalFile {
+    /// The sinks that have journal files.
+    pub fn sinks(store: &Store) -> io::Result<BTreeSet<String>> {
+        let sink = |name: String| {
+            name.rsplit_once('.')
+                .filter(|(_, slot)| SLOTS.contains(slot))
+                .map(|(sink, _)| sink.to_owned())
+        };
+        Ok(store.disk.names(&store.journals())?.into_iter().filter_map(sink).collect())
+    }
+
+    /// Also gives the stored journal, if there is one that can be read.
+    pub fn open(store: &Arc<Store>, sink: &str) -> io::Result<(JournalFile, Option<Journal>)> {
+        let (mut slots, mut stored) = (Vec::new(), Vec::new());
+        for slot in SLOTS {
+            let path = store.journals().join(format!("{sink}.{slot}"));
+            let file = store.disk.create(&path).at(&path)?;
+            stored.extend(read_slot(&path, &*file).at(&path)?);
+            slots.push((path, file));
+        }
+        store.disk.sync_folder(&store.journals()).at(&store.journals())?;
+        let (sequence, journal) = stored.into_iter().max_by_key(|(sequence, _)| *sequence).unzip();
+        let file = JournalFile {
+            store: store.clone(),
+            sink: sink.to_owned(),
+            slots,
+            sequence: sequence.unwrap_or(0),
+        };
+        journal.iter().for_each(|journal| file.publish(journal));
+        Ok((file, journal))
+    }
+
+    pub fn save(&mut self, journal: &Journal) -> io::Result<()> {
+        let sequence = self.sequence + 1;
+        let (path, file) = &self.slots[sequence as usize % SLOTS.len()];
+        let mut bytes = Vec::new();
+        frame::encode(&mut bytes, 0, &(sequence, journal), |_| {});
+        file.write_at(&bytes, 0).and_then(|()| file.sync()).at(path)?;
+        self.sequence = sequence;
+        self.publish(journal);
+        Ok(())
+    }
+
+    fn publish(&self, journal: &Journal) {
+        self.store.shared().needs.insert(self.sink.clone(), journal.needs());
+    }
+}
+
+fn read_slot(
+    path: &std::path::Path,
+    file: &(dyn File + 'static),
+) -> io::Result<Option<(u64, Journal)>> {
+    let frames = Frames::whole(file, 0)?;
+    let stored = frames.at(0)?.map(|frame| frame.header);
+    let mut first = [0; 8];
+    file.read_at(&mut first, 0)?;
+    if stored.is_none() && first != [0; 8] {
+        log::warn!(
+            "{} is damaged; the sink goes by its other journal file and may repeat a batch",
+            path.display()
+        );
+    }
+    if let Some(missing) =
+        RESERVED_BYTES.checked_sub(frames.end as usize).filter(|&missing| missing > 0)
+    {
+        file.write_at(&vec![0; missing], frames.end)?;
+    }
+    // The last process may have died between a write and its sync.
+    file.sync()?;
+    Ok(stored)
+}

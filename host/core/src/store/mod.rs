@@ -1,0 +1,117 @@
+//! What one APPID keeps on disk. `docs/storage.md` gives the byte layouts.
+
+pub mod dead_letters;
+pub mod journal;
+pub mod state;
+pub mod wal;
+
+pub(crate) mod damage;
+pub(crate) mod positions;
+
+mod frame;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use crate::disk::{Disk, IoResultExt};
+
+/// The version of the stored formats.
+pub const FORMAT: u8 = 1;
+
+/// A point in the WAL. Neither number is ever reused for what a sink may have seen.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Place {
+    /// The entry that holds the record, or an earlier one.
+    pub offset: u64,
+    /// How many records come before.
+    pub record: u64,
+}
+
+/// One APPID's folder, and what its intake and its outboxes tell each other.
+pub struct Store {
+    pub(crate) disk: Arc<dyn Disk>,
+    root: PathBuf,
+    shared: Mutex<Shared>,
+}
+
+#[derive(Default)]
+pub(crate) struct Shared {
+    /// Each segment's start, and its end as far as it is synced.
+    pub segments: BTreeMap<u64, u64>,
+    /// Sinks read up to here.
+    pub synced: Place,
+    /// The WAL offsets that each sink's stored journal still needs.
+    pub needs: BTreeMap<String, Vec<Range<u64>>>,
+    /// Reading is paused for lack of room, so sinks should not wait for fuller batches.
+    pub pressed: bool,
+    /// A sink has left a note in `damaged`.
+    pub damage_noted: bool,
+    pub spill_bytes: u64,
+}
+
+impl Store {
+    pub fn create(disk: Arc<dyn Disk>, root: &Path) -> io::Result<Arc<Store>> {
+        let store = Store { disk, root: root.to_owned(), shared: Mutex::default() };
+        for folder in
+            [root.to_owned(), store.wal(), store.journals(), store.dead_letters(), store.damaged()]
+        {
+            store.disk.create_folder(&folder).at(&folder)?;
+        }
+        for folder in root.ancestors().take(2) {
+            store.disk.sync_folder(folder).at(folder)?;
+        }
+        Ok(Arc::new(store))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Changes whenever the sinks have a reason to look again.
+    pub fn news(&self) -> (u64, bool) {
+        let shared = self.shared();
+        (shared.synced.offset, shared.pressed)
+    }
+
+    /// Counts a change in the size of a spill file towards the quota.
+    pub fn count_spill(&self, bytes: i64) {
+        let mut shared = self.shared();
+        shared.spill_bytes = shared.spill_bytes.saturating_add_signed(bytes);
+    }
+
+    /// The bytes of everything but the WAL that counts towards the quota.
+    pub(crate) fn set_aside_bytes(&self) -> io::Result<u64> {
+        let mut bytes = 0;
+        for folder in [self.dead_letters(), self.damaged()] {
+            for name in self.disk.names(&folder).found()?.unwrap_or_default() {
+                bytes += self.disk.stat(&folder.join(name)).map_or(0, |stat| stat.size);
+            }
+        }
+        Ok(bytes)
+    }
+
+    pub(crate) fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn wal(&self) -> PathBuf {
+        self.root.join("wal")
+    }
+
+    pub(crate) fn journals(&self) -> PathBuf {
+        self.root.join("journals")
+    }
+
+    pub(crate) fn dead_letters(&self) -> PathBuf {
+        self.root.join("dead-letters")
+    }
+
+    pub(crate) fn damaged(&self) -> PathBuf {
+        self.root.join("damaged")
+    }
+}

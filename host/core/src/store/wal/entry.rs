@@ -1,0 +1,91 @@
+//! The header and the body of an entry.
+
+use serde::{Deserialize, Serialize};
+
+use crate::chunk::{Chunk, Id, Origin, Packed};
+use crate::store::state::{Change, Span};
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Header {
+    pub first_record: u64,
+    pub records: u32,
+    pub record_bytes: u32,
+    pub written_ms: u64,
+    /// The size of the intake's dead letters, this entry's included.
+    pub dead_letter_bytes: u64,
+    pub origin: Origin,
+    pub span: Option<Span>,
+    pub changes: Vec<Change>,
+    pub(super) summary: Option<Summary>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct Summary {
+    pub segment: u64,
+    pub spans: Vec<Span>,
+}
+
+/// What the intake puts into an entry.
+#[derive(Default)]
+pub struct Addition {
+    pub chunk: Chunk,
+    pub span: Option<Span>,
+    pub changes: Vec<Change>,
+}
+
+/// Each number is the step from the one before, which keeps postcard's varints short.
+#[derive(Deserialize, Serialize)]
+struct Columns {
+    ends: Vec<u32>,
+    offsets: Vec<u64>,
+    times: Vec<i64>,
+}
+
+fn steps<T: Copy + Default>(values: &[T], subtract: impl Fn(T, T) -> T) -> Vec<T> {
+    let mut previous = T::default();
+    values.iter().map(|&value| subtract(value, std::mem::replace(&mut previous, value))).collect()
+}
+
+fn sums<T: Copy>(mut steps: Vec<T>, add: impl Fn(T, T) -> T) -> Vec<T> {
+    for index in 1..steps.len() {
+        steps[index] = add(steps[index - 1], steps[index]);
+    }
+    steps
+}
+
+/// Appends the columns, the ids and the records as one LZ4 block.
+pub(super) fn encode_body(chunk: &Chunk, out: &mut Vec<u8>) {
+    if chunk.is_empty() {
+        return;
+    }
+    let columns = Columns {
+        ends: steps(&chunk.records.ends, u32::wrapping_sub),
+        offsets: steps(&chunk.offsets, u64::wrapping_sub),
+        times: steps(&chunk.times, i64::wrapping_sub),
+    };
+    *out = postcard::to_extend(&columns, std::mem::take(out)).expect("a Vec takes every write");
+    out.extend_from_slice(chunk.ids.as_flattened());
+    let start = out.len();
+    out.resize(start + lz4_flex::block::get_maximum_output_size(chunk.records.data.len()), 0);
+    let length = lz4_flex::block::compress_into(&chunk.records.data, &mut out[start..])
+        .expect("there is room");
+    out.truncate(start + length);
+}
+
+pub(super) fn decode_body(header: &Header, body: &[u8]) -> Option<Chunk> {
+    let records = header.records as usize;
+    let (columns, rest) = postcard::take_from_bytes::<Columns>(body).ok()?;
+    let (ids, block) = rest.split_at_checked(records * size_of::<Id>())?;
+    let data = lz4_flex::block::decompress(block, header.record_bytes as usize).ok()?;
+    let ends = sums(columns.ends, u32::wrapping_add);
+    let consistent = ends.len() == records
+        && columns.offsets.len() == records
+        && ends.last() == Some(&(data.len() as u32));
+    consistent.then(|| Chunk {
+        origin: header.origin.clone(),
+        records: Packed { data, ends },
+        offsets: sums(columns.offsets, u64::wrapping_add),
+        ids: ids.as_chunks().0.to_vec(),
+        times: sums(columns.times, i64::wrapping_add),
+    })
+}

@@ -1,0 +1,199 @@
+//! A file's content, whether it is stored plain or with gzip.
+
+use std::io::{self, BufReader, ErrorKind, Read};
+use std::sync::Arc;
+
+use flate2::bufread::MultiGzDecoder;
+
+use crate::disk::File;
+use crate::store::state::Mark;
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
+const OTHER_MAGICS: [(&[u8], &str); 6] = [
+    (b"PK\x03\x04", "zip"),
+    (b"\xfd7zXZ\0", "xz"),
+    (b"\x28\xb5\x2f\xfd", "zstd"),
+    (b"\x04\x22\x4d\x18", "lz4"),
+    (b"7z\xbc\xaf\x27\x1c", "7z"),
+    (b"\x1f\x9d\x90", "compress"),
+];
+const BYTE_ORDER_MARKS: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
+const INFLATE_STEP_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    /// Too short to tell.
+    Blank,
+    Plain,
+    Gzip,
+    /// An archive that edgebus cannot read.
+    Other(&'static str),
+}
+
+impl Format {
+    pub fn of(head: &[u8]) -> Format {
+        let mut magics = OTHER_MAGICS
+            .iter()
+            .map(|(magic, _)| *magic)
+            .chain(BYTE_ORDER_MARKS)
+            .chain([GZIP_MAGIC]);
+        if head.starts_with(GZIP_MAGIC) {
+            Format::Gzip
+        } else if let Some((_, name)) =
+            OTHER_MAGICS.iter().find(|(magic, _)| head.starts_with(magic))
+        {
+            Format::Other(name)
+        } else if head.starts_with(b"BZh") && head.get(4..10) == Some(b"1AY&SY") {
+            Format::Other("bzip2")
+        } else if magics.any(|magic| head.len() < magic.len() && magic.starts_with(head)) {
+            Format::Blank
+        } else {
+            Format::Plain
+        }
+    }
+}
+
+/// How a gzip stream ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Complete,
+    /// The file stops in the middle of the stream.
+    Cut,
+    Corrupt(String),
+}
+
+pub struct Content {
+    file: Arc<dyn File>,
+    inflater: Option<Box<Inflater>>,
+}
+
+impl Content {
+    pub fn new(file: Arc<dyn File>, gzip: bool) -> Content {
+        Content { inflater: gzip.then(|| Inflater::new(&file)), file }
+    }
+
+    pub fn file(&self) -> &Arc<dyn File> {
+        &self.file
+    }
+
+    /// Replaces the content of `buffer` with up to `length` bytes from `offset`. With gzip, an
+    /// offset below the last one starts the decompression over.
+    pub fn read_into(
+        &mut self,
+        buffer: &mut Vec<u8>,
+        offset: u64,
+        length: usize,
+    ) -> io::Result<()> {
+        let Some(inflater) = &mut self.inflater else {
+            return self.file.read_into(buffer, offset, length);
+        };
+        if offset < inflater.window_start {
+            *inflater = Inflater::new(&self.file);
+        }
+        let filled = inflater.fill(offset, offset + length as u64);
+        if filled.is_err() {
+            *inflater = Inflater::new(&self.file);
+        }
+        buffer.clear();
+        buffer.extend_from_slice(&inflater.window[..length.min(inflater.window.len())]);
+        filled
+    }
+
+    pub fn head(&mut self) -> io::Result<Vec<u8>> {
+        let mut head = Vec::new();
+        self.read_into(&mut head, 0, Mark::BYTES).map(|()| head)
+    }
+
+    /// The mark at `offset`, if the content reaches that far.
+    pub fn mark_at(&mut self, offset: u64) -> io::Result<Option<Mark>> {
+        let (mut before, length) = (Vec::new(), offset.min(Mark::BYTES as u64));
+        self.read_into(&mut before, offset - length, length as usize)?;
+        Ok((before.len() as u64 == length).then(|| Mark::new(offset, &before)))
+    }
+
+    pub fn has(&mut self, mark: Mark) -> io::Result<bool> {
+        Ok(mark.offset == 0 || self.mark_at(mark.offset)? == Some(mark))
+    }
+
+    /// The mark at the end of the content. With gzip this decompresses the whole file.
+    pub fn end(&mut self) -> io::Result<Mark> {
+        let Some(inflater) = &mut self.inflater else {
+            let size = self.file.stat()?.size;
+            return Ok(self.mark_at(size)?.unwrap_or_default());
+        };
+        while inflater.ending.is_none() {
+            let end = inflater.window_end();
+            inflater
+                .fill(end.saturating_sub(Mark::BYTES as u64).max(inflater.window_start), end + 1)?;
+        }
+        let end = inflater.window_end();
+        Ok(self.mark_at(end)?.unwrap_or_default())
+    }
+
+    /// Known once a read has reached the end of a gzip file.
+    pub fn ending(&self) -> Option<(u64, &Ending)> {
+        let inflater = self.inflater.as_ref()?;
+        Some((inflater.window_end(), inflater.ending.as_ref()?))
+    }
+}
+
+struct Inflater {
+    decoder: MultiGzDecoder<BufReader<Sequential>>,
+    /// The content from `window_start` up to where the decoder stands.
+    window: Vec<u8>,
+    window_start: u64,
+    ending: Option<Ending>,
+}
+
+impl Inflater {
+    fn new(file: &Arc<dyn File>) -> Box<Inflater> {
+        let decoder = MultiGzDecoder::new(BufReader::new(Sequential {
+            file: file.clone(),
+            offset: 0,
+            failed: false,
+        }));
+        Box::new(Inflater { decoder, window: Vec::new(), window_start: 0, ending: None })
+    }
+
+    fn window_end(&self) -> u64 {
+        self.window_start + self.window.len() as u64
+    }
+
+    /// Moves the window to start at `from` and reach `to`, as far as the content does.
+    fn fill(&mut self, from: u64, to: u64) -> io::Result<()> {
+        loop {
+            let passed = (from - self.window_start).min(self.window.len() as u64);
+            self.window.drain(..passed as usize);
+            self.window_start += passed;
+            if self.window_end() >= to || self.ending.is_some() {
+                return Ok(());
+            }
+            let filled = self.window.len();
+            self.window.resize(filled + INFLATE_STEP_BYTES, 0);
+            let read = self.decoder.read(&mut self.window[filled..]);
+            self.window.truncate(filled + read.as_ref().map_or(0, |&read| read));
+            self.ending = match read {
+                Ok(0) => Some(Ending::Complete),
+                Ok(_) => None,
+                Err(error) if self.decoder.get_ref().get_ref().failed => return Err(error),
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => Some(Ending::Cut),
+                Err(error) => Some(Ending::Corrupt(error.to_string())),
+            };
+        }
+    }
+}
+
+struct Sequential {
+    file: Arc<dyn File>,
+    offset: u64,
+    /// Tells the disk's errors from the decoder's.
+    failed: bool,
+}
+
+impl Read for Sequential {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.file.read_at(buffer, self.offset).inspect_err(|_| self.failed = true)?;
+        self.offset += read as u64;
+        Ok(read)
+    }
+}

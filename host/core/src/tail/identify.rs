@@ -1,0 +1,477 @@
+//! Which track, if any, a file that is not yet one continues.
+//!
+//! First by file id, with the marks to confirm it. Then by content: a file that has a track's marks
+//! takes over that track if the original is truncated or gone. While the original is still there, a
+//! file that repeats it is a *twin*: perhaps a copy in the making, perhaps just alike. It waits.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::io;
+use std::time::Duration;
+
+use super::Tailer;
+use super::content::{Content, Ending, Format};
+use super::index::Index;
+use super::names;
+use super::pending::{Doubt, Pending};
+use super::track::{Location, Reach, Track};
+use crate::clock::{Now, Tick};
+use crate::disk::Stat;
+use crate::store::state::{Generation, Mark};
+
+/// How many tracks a file is compared with.
+const RELATIVES_MAX: usize = 16;
+/// How long a twin waits after it stops growing. A rotation truncates the original only once its
+/// copy is synced, so a twin with a related name waits longer, and longer still if it is large.
+const TWIN_WAIT: Duration = Duration::from_secs(1);
+const COPY_WAIT: Duration = Duration::from_secs(10);
+const COPY_BYTES_PER_SECOND: u64 = 10 << 20;
+/// A twin that keeps growing this much longer is a second output of the same writer.
+const MIRROR_WAIT: Duration = Duration::from_secs(30);
+/// A gzip file that stops short for this long is taken as it is.
+const GZIP_WAIT: Duration = Duration::from_secs(5);
+
+/// A file that is not a track.
+pub struct Found {
+    pub location: Location,
+    pub stat: Stat,
+    pub claim: Claim,
+}
+
+/// Why a file is of interest.
+pub enum Claim {
+    /// A pattern of this source matches it.
+    Matched(u16),
+    /// Its name is a rotated form of `home`, which matches. It is `wanted` if it is a life of
+    /// `home` that came and went unseen.
+    Sibling { source: u16, home: Box<Location>, wanted: bool },
+    /// It can only continue a lost track.
+    Stray,
+}
+
+impl Claim {
+    fn is_wanted(&self) -> bool {
+        matches!(self, Claim::Matched(_) | Claim::Sibling { wanted: true, .. })
+    }
+}
+
+/// A found file, opened.
+pub struct Sample {
+    pub content: Content,
+    pub format: Format,
+    /// Of the content, so decompressed.
+    pub head: Vec<u8>,
+}
+
+impl Tailer {
+    pub(super) fn identify(&mut self, mut found: Vec<Found>, now: Now) {
+        if !found.is_empty() {
+            let mut index = Index::new(&self.tracks);
+            found.retain_mut(|file| !self.match_by_id(file, &index, now));
+            // Originals go before their copies, and a file at a lost track's path before its look-alikes.
+            found.sort_by_cached_key(|file| {
+                let replaces = index.at(&file.location).any(|other| {
+                    self.tracks.get(&other).is_some_and(|other| other.reach != Reach::Named)
+                });
+                let name = file.location.text();
+                (
+                    name.ends_with(".gz"),
+                    !names::rotated_from(&name).is_empty(),
+                    !replaces,
+                    Reverse(file.stat.size),
+                )
+            });
+            let lost_in: BTreeSet<_> = self
+                .lost
+                .iter()
+                .filter_map(|lost| Some(self.tracks.get(lost)?.location.folder.clone()))
+                .collect();
+            for mut file in found {
+                // Two names of one new file are found together.
+                if !self.match_by_id(&mut file, &index, now) {
+                    let may_continue = lost_in.contains(&file.location.folder);
+                    self.match_by_content(file, may_continue, &mut index, now);
+                }
+            }
+        }
+        self.settle_lost(now);
+        self.mark_superseded(now.tick);
+    }
+
+    /// Says whether the file is dealt with.
+    fn match_by_id(&mut self, file: &mut Found, index: &Index, now: Now) -> bool {
+        for generation in index.with_id(file.stat.id) {
+            let Some(track) = self.tracks.get(&generation).filter(|track| track.id == file.stat.id)
+            else {
+                continue;
+            };
+            if track.history().truncated {
+                continue;
+            }
+            if track.reach == Reach::Named {
+                if !matches!(self.stat_named(generation), Ok(None)) {
+                    // Another link to the same file.
+                    return true;
+                }
+                self.lose(generation, false);
+            }
+            let track = &self.tracks[&generation];
+            let Some(source) = self.source_after_move(track, file) else { continue };
+            if track.is_blank() && file.stat.size > 0 {
+                if !matches!(file.claim, Claim::Matched(_)) {
+                    file.claim =
+                        Claim::Sibling { source, home: Box::new(track.home()), wanted: true };
+                }
+                self.forget(generation);
+                continue;
+            }
+            match self.is_same_content(track, file) {
+                Ok(false) => self.lose(generation, true),
+                // Reading checks again, and reports what keeps it from doing so.
+                Ok(true) | Err(_) => {
+                    self.attach(generation, file, source, now);
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    fn source_after_move(&self, track: &Track, file: &Found) -> Option<u16> {
+        match file.claim {
+            Claim::Matched(source)
+                if track.history().home.is_none() && track.location.name == file.location.name =>
+            {
+                Some(source)
+            }
+            Claim::Matched(source) => self.source_at(&track.home()).or(Some(source)),
+            _ => self.source_at(&track.home()),
+        }
+    }
+
+    fn is_same_content(&self, track: &Track, file: &Found) -> io::Result<bool> {
+        let drained = track.is_drained(&file.stat);
+        if drained && file.stat.modified_ns <= track.since_ns && track.location == file.location {
+            return Ok(true);
+        }
+        let mut content = Content::new(self.open_found(file)?, track.history().gzip);
+        // The head is enough for a finished archive, and spares decompressing it at each rename.
+        Ok(content.has(track.head)?
+            && ((drained && track.history().gzip) || content.has(track.read)?))
+    }
+
+    fn open_found(&self, file: &Found) -> io::Result<std::sync::Arc<dyn crate::disk::File>> {
+        let opened = self.disk.open(&file.location.path())?;
+        if opened.stat()?.id == file.stat.id {
+            Ok(opened)
+        } else {
+            Err(io::ErrorKind::NotFound.into())
+        }
+    }
+
+    fn match_by_content(
+        &mut self,
+        mut file: Found,
+        may_continue: bool,
+        index: &mut Index,
+        now: Now,
+    ) {
+        let earlier = self
+            .folders
+            .get_mut(&file.location.folder)
+            .and_then(|folder| folder.pending.remove(&file.location.name));
+        if let Claim::Sibling { source, home, wanted } = &mut file.claim {
+            *wanted |= earlier.as_ref().is_some_and(|earlier| earlier.wanted)
+                || self.was_missed(&file.stat, *source, home, index);
+        }
+        if !file.claim.is_wanted() && !may_continue {
+            return;
+        }
+        let mut pending = Pending::after(earlier, &file.stat, file.claim.is_wanted(), now.tick);
+        let original_stands =
+            |original| self.tracks.get(&original).is_some_and(|original| original.is_reachable());
+        let doubt = match pending.standing_doubt(now.tick, original_stands) {
+            Some(doubt) => Ok(Some(doubt)),
+            None => self.examine(&file, &pending, index, now),
+        };
+        match doubt {
+            Ok(None) => return,
+            Ok(Some(doubt)) => pending.doubt = doubt,
+            Err(error) => {
+                pending.set_unreadable(&file.location, &error, now.tick, &mut self.warnings)
+            }
+        }
+        if let Some(folder) = self.folders.get_mut(&file.location.folder) {
+            folder.pending.insert(file.location.name, pending);
+        }
+    }
+
+    /// Whether a sibling was written under the name `home` after the last file that was read there.
+    /// That can only be so while nothing has been read of the file that is there now.
+    fn was_missed(&mut self, sibling: &Stat, source: u16, home: &Location, index: &Index) -> bool {
+        let since_ns = self.since_ns(source, home, index);
+        let born_since = sibling.id.born_ns == 0 || sibling.id.born_ns >= since_ns;
+        if sibling.modified_ns <= since_ns || !born_since {
+            return false;
+        }
+        let current =
+            self.folders.get(&home.folder).and_then(|folder| folder.names.get(&home.name)).copied();
+        current.is_none_or(|current| {
+            self.tracks[&current].read.offset == 0 || matches!(self.confirm(current), Ok(None))
+        })
+    }
+
+    pub(super) fn since_ns(&self, source: u16, home: &Location, index: &Index) -> i64 {
+        let lives = index.at(home).filter_map(|generation| self.tracks.get(&generation));
+        lives
+            .map(|track| track.since_ns)
+            .fold(self.sources[usize::from(source)].started_ns, i64::max)
+    }
+
+    /// Makes the file a track, or gives the reason why not yet.
+    fn examine(
+        &mut self,
+        file: &Found,
+        pending: &Pending,
+        index: &mut Index,
+        now: Now,
+    ) -> io::Result<Option<Doubt>> {
+        let mut sample = self.sample(file)?;
+        if let Format::Other(archive) = sample.format {
+            if file.claim.is_wanted() {
+                let message = format_args!(
+                    "{} is a {archive} archive; only gzip can be read, so it is skipped",
+                    file.location
+                );
+                self.warnings.warn(now.tick, message);
+            }
+            return Ok(Some(Doubt::Skipped { copy_of: None }));
+        }
+        let skips = matches!(file.claim, Claim::Matched(source) if self.starts_at_end(source));
+        let relatives = if skips { Vec::new() } else { self.relatives(file, &sample.head, index) };
+        let is_gzip = sample.format == Format::Gzip
+            || (sample.format == Format::Blank && file.location.text().ends_with(".gz"));
+        if is_gzip
+            && !skips
+            && let Some(doubt) = self.unfinished_gzip(&mut sample, &relatives, pending, now.tick)?
+        {
+            return Ok(Some(doubt));
+        }
+
+        let mut twin_of = None;
+        for generation in relatives {
+            // Compared before it is confirmed, so that a truncation in between cannot pass for a difference.
+            let end =
+                if twin_of.is_none() { self.repeated_by(generation, &mut sample)? } else { None };
+            let original = self.confirm(generation)?;
+            let replaced = match original {
+                None => true,
+                Some(mut original) => {
+                    !is_gzip
+                        && self.tracks[&generation].is_deleted()
+                        && sample.content.has(original.end()?)?
+                }
+            };
+            if replaced
+                && self.may_adopt(generation, file, is_gzip, pending)
+                && self.adopt(generation, file, &mut sample, now)?
+            {
+                index.add(generation, &self.tracks[&generation]);
+                return Ok(None);
+            }
+            twin_of = twin_of.or(end
+                .filter(|_| self.tracks[&generation].is_reachable())
+                .map(|end| (generation, end)));
+        }
+        if !file.claim.is_wanted() {
+            return Ok(None);
+        }
+        if let Some((original, end)) = twin_of
+            && let Some(doubt) = self.weigh_twin(file, original, end, is_gzip, pending, now.tick)
+        {
+            return Ok(Some(doubt));
+        }
+        let generation = self.start_track(file, &mut sample, index, now)?;
+        index.add(generation, &self.tracks[&generation]);
+        Ok(None)
+    }
+
+    fn sample(&self, file: &Found) -> io::Result<Sample> {
+        let mut content = Content::new(self.open_found(file)?, false);
+        let mut head = content.head()?;
+        let format = Format::of(&head);
+        match format {
+            Format::Gzip => {
+                content = Content::new(content.file().clone(), true);
+                head = content.head()?;
+            }
+            Format::Blank => head.clear(),
+            _ => {}
+        }
+        Ok(Sample { content, format, head })
+    }
+
+    /// The tracks that the file may be a copy of, by name or by its first bytes; the likeliest first.
+    fn relatives(&self, file: &Found, head: &[u8], index: &Index) -> Vec<Generation> {
+        let mut relatives: BTreeSet<_> =
+            index.at(&file.location).chain(index.with_head(head)).collect();
+        for name in names::rotated_from(&file.location.text()) {
+            relatives.extend(index.at(&file.location.sibling(&name)));
+        }
+        let fits = |track: &Track| match head.get(..track.head.offset as usize) {
+            _ if track.is_blank() => track.is_reachable(),
+            Some(common) => Mark::of_head(common) == track.head,
+            None => track.is_reachable() || track.history().copy_end.is_some(),
+        };
+        let mut relatives: Vec<_> = relatives
+            .into_iter()
+            .filter(|other| self.tracks.get(other).is_some_and(|other| fits(other)))
+            .collect();
+        relatives.sort_by_key(|generation| {
+            let track = &self.tracks[generation];
+            (
+                track.location != file.location,
+                track.reach == Reach::Gone,
+                Reverse(track.read.offset),
+            )
+        });
+        relatives.truncate(RELATIVES_MAX);
+        relatives
+    }
+
+    /// A compressor reads its input long before the output shows it, so an unfinished archive says
+    /// nothing about how far it reaches.
+    fn unfinished_gzip(
+        &self,
+        sample: &mut Sample,
+        relatives: &[Generation],
+        pending: &Pending,
+        now: Tick,
+    ) -> io::Result<Option<Doubt>> {
+        let inputs: Vec<_> =
+            relatives.iter().copied().filter(|other| self.tracks[other].is_reachable()).collect();
+        let quiet = now - pending.changed_at;
+        let is_cut = |content: &Content| matches!(content.ending(), Some((_, Ending::Cut)));
+        let unfinished = if quiet >= GZIP_WAIT {
+            false
+        } else if sample.format == Format::Blank || is_cut(&sample.content) {
+            true
+        } else if relatives.iter().all(|other| self.tracks[other].is_reachable()) && quiet.is_zero()
+        {
+            // Not decompressed while it may still be growing.
+            !inputs.is_empty()
+        } else {
+            !relatives.is_empty() && sample.content.end().map(|_| is_cut(&sample.content))?
+        };
+        Ok(unfinished.then_some(Doubt::Unfinished { inputs }))
+    }
+
+    /// The sample's end, if all of the sample is the start of the track's content.
+    fn repeated_by(&self, generation: Generation, sample: &mut Sample) -> io::Result<Option<Mark>> {
+        let Some(mut original) = self.content_of(generation)? else { return Ok(None) };
+        if !original.head()?.starts_with(&sample.head) {
+            return Ok(None);
+        }
+        let end = sample.content.end()?;
+        Ok(original.has(end)?.then_some(end))
+    }
+
+    /// A file that was written after a track had gone is not its copy, however alike the two are.
+    fn may_adopt(
+        &self,
+        generation: Generation,
+        file: &Found,
+        is_gzip: bool,
+        pending: &Pending,
+    ) -> bool {
+        let track = &self.tracks[&generation];
+        if track.is_blank() || (track.history().truncated && track.id == file.stat.id) {
+            return false;
+        }
+        let remounted = track.location == file.location
+            && (track.id.index, track.id.born_ns) == (file.stat.id.index, file.stat.id.born_ns);
+        let predates = track
+            .unnamed_ms()
+            .is_none_or(|unnamed_ms| file.stat.modified_ns / 1_000_000 <= unnamed_ms as i64);
+        let is_near = file.claim.is_wanted()
+            || names::shares_stem(&file.location.text(), &track.home().text());
+        is_near && (predates || remounted || is_gzip || pending.original() == Some(generation))
+    }
+
+    /// Moves the track to the file if that has the track's content.
+    fn adopt(
+        &mut self,
+        generation: Generation,
+        file: &Found,
+        sample: &mut Sample,
+        now: Now,
+    ) -> io::Result<bool> {
+        let track = &self.tracks[&generation];
+        let Some(source) = self.source_after_move(track, file) else { return Ok(false) };
+        let mut progress = track.progress();
+        if !(sample.head.len() as u64 >= progress.head.offset
+            && sample.content.has(progress.read)?)
+        {
+            let end = sample.content.end()?;
+            if track.history().copy_end != Some(end) {
+                return Ok(false);
+            }
+            if progress.read.offset > end.offset {
+                (progress.read, progress.in_long_line) = (end, false);
+            }
+            progress.head = super::head_mark(
+                &sample.head[..sample.head.len().min(progress.head.offset as usize)],
+            );
+        }
+        let all_read =
+            sample.content.ending().is_some_and(|(length, _)| length == progress.read.offset);
+        progress.drained_size = all_read.then_some(file.stat.size);
+
+        self.close(generation);
+        let track = self.track_mut(generation);
+        track.set_progress(progress);
+        track.id = file.stat.id;
+        let history = &mut track.rare().history;
+        (history.gzip, history.copy_end, history.truncated) =
+            (sample.format == Format::Gzip, None, false);
+        self.unsaved.insert(generation);
+        self.attach(generation, file, source, now);
+        Ok(true)
+    }
+
+    /// Gives no doubt once the twin has waited long enough to count as a file of its own.
+    fn weigh_twin(
+        &mut self,
+        file: &Found,
+        original: Generation,
+        end: Mark,
+        is_gzip: bool,
+        pending: &Pending,
+        now: Tick,
+    ) -> Option<Doubt> {
+        let related =
+            names::shares_stem(&file.location.text(), &self.tracks[&original].home().text());
+        if end.offset > 0
+            && self.tracks[&original].history().copy_end != Some(end)
+            && (related || self.tracks[&original].history().copy_end.is_none())
+        {
+            self.track_mut(original).rare().history.copy_end = Some(end);
+            self.unsaved.insert(original);
+        }
+        let wait = if related {
+            COPY_WAIT + Duration::from_secs(end.offset / COPY_BYTES_PER_SECOND)
+        } else {
+            TWIN_WAIT
+        };
+        let until = (pending.changed_at + wait).min(pending.first_seen_at + wait + MIRROR_WAIT);
+        if end.offset > 0 && (is_gzip || (now >= until && !matches!(file.claim, Claim::Matched(_))))
+        {
+            return Some(Doubt::Skipped { copy_of: Some(original) });
+        }
+        if now >= until && end.offset > 0 {
+            let (twin, original) = (&file.location, &self.tracks[&original].location);
+            self.warnings.warn(now, format_args!("{twin} repeats {original}, which is still there; sending it as a file of its own"));
+        }
+        (now < until).then_some(Doubt::Twin { original, until })
+    }
+}

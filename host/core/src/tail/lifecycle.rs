@@ -1,0 +1,388 @@
+//! A track's life: started, attached to a name, lost, held by its handle, gone, forgotten.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use super::content::{Content, Format};
+use super::handles::Need;
+use super::identify::{Claim, Found, Sample};
+use super::index::Index;
+use super::names::{self, Dated};
+use super::text::Cutter;
+use super::track::{Location, Reach, Rest, Track};
+use super::{Tailer, head_mark};
+use crate::clock::{Now, Tick};
+use crate::disk::IoResultExt;
+use crate::store::state::{FileState, Generation, History, Mark, Progress};
+
+/// How long a file without a name is held open after its last growth, for a writer that has not
+/// noticed. A deleted one takes disk space that its owner wanted back.
+const DELETED_LINGER: Duration = Duration::from_secs(5);
+const MOVED_LINGER: Duration = Duration::from_mins(5);
+/// How long, and for how many files, the position of a removed file is kept.
+const REMOVED_KEPT: Duration = Duration::from_hours(24);
+const REMOVED_KEPT_MAX: usize = 1024;
+/// The same for a file whose whole folder or disk is away, as a share is between mounts.
+const AWAY_KEPT: Duration = Duration::from_hours(7 * 24);
+
+impl Tailer {
+    pub(super) fn starts_at_end(&self, source: u16) -> bool {
+        let source = &self.sources[usize::from(source)];
+        source.is_starting && source.files.start_at_end
+    }
+
+    pub(super) fn start_track(
+        &mut self,
+        file: &Found,
+        sample: &mut Sample,
+        index: &Index,
+        now: Now,
+    ) -> io::Result<Generation> {
+        let (source, home) = match &file.claim {
+            Claim::Sibling { source, home, .. } => (*source, Some((**home).clone())),
+            Claim::Matched(source) => (*source, self.live_name_of(&file.location)),
+            Claim::Stray => unreachable!("a stray is never wanted"),
+        };
+        let since_ns = self.since_ns(source, home.as_ref().unwrap_or(&file.location), index);
+        let gzip = sample.format == Format::Gzip;
+        let mut progress =
+            Progress { head: head_mark(&sample.head), since_ns, ..Progress::default() };
+        if self.starts_at_end(source) && gzip {
+            progress.drained_size = Some(file.stat.size);
+        } else if self.starts_at_end(source) {
+            progress.read = self.last_line_end(source, sample, file.stat.size)?;
+        }
+        let home = home.filter(|home| *home != file.location).map(|home| home.to_string());
+        let history = History { home, gzip, ..History::default() };
+        let state = FileState {
+            path: String::new(),
+            id: file.stat.id,
+            start: progress.read,
+            progress,
+            history,
+        };
+        let generation = self.random.u64(..);
+        self.tracks.insert(generation, Box::new(Track::new(file.location.clone(), state)));
+        self.unsaved.insert(generation);
+        self.attach(generation, file, source, now);
+        Ok(generation)
+    }
+
+    /// `app.log` for `app.log.1`, if both are there.
+    fn live_name_of(&self, location: &Location) -> Option<Location> {
+        let (name, folder) = (location.text(), self.folders.get(&location.folder)?);
+        let is_live = |live: &String| {
+            name.starts_with(live) && folder.names.contains_key(Path::new(live).as_os_str())
+        };
+        names::rotated_from(&name).into_iter().rfind(is_live).map(|live| location.sibling(&live))
+    }
+
+    fn last_line_end(&mut self, source: u16, sample: &mut Sample, size: u64) -> io::Result<Mark> {
+        let rules = &self.sources[usize::from(source)].files.text;
+        let cutter = Cutter::new(rules, &sample.head);
+        let mut end = 0;
+        for reach in [Mark::BYTES, rules.record_bytes_max] {
+            // Even, to stay in step with UTF-16.
+            let from = size.saturating_sub(reach as u64) & !1;
+            sample.content.read_into(&mut self.buffer, from, (size - from) as usize)?;
+            let found = cutter.last_line_end(&self.buffer);
+            end = from + found.unwrap_or(0) as u64;
+            if found.is_some() {
+                break;
+            }
+        }
+        Ok(sample.content.mark_at(end)?.unwrap_or_default())
+    }
+
+    /// Gives the track the file's name.
+    pub(super) fn attach(&mut self, generation: Generation, file: &Found, source: u16, now: Now) {
+        let track =
+            self.tracks.get_mut(&generation).expect("only known generations are passed around");
+        let (renamed, moved) = (
+            track.location.text() != file.location.text(),
+            track.location.key() != file.location.key(),
+        );
+        if moved || track.unnamed_ms().is_some() {
+            let home = Some(track.home()).filter(|home| {
+                (renamed || track.history().home.is_some()) && home.key() != file.location.key()
+            });
+            let rare = track.rare();
+            (rare.history.home, rare.history.gone_ms, rare.held) =
+                (home.map(|home| home.to_string()), None, None);
+            self.unsaved.insert(generation);
+        }
+        let unchanged = track.is_drained(&file.stat) && !track.has_redo();
+        (track.location, track.source, track.reach) =
+            (file.location.clone(), Some(source), Reach::Named);
+        (track.size, track.modified_ns, track.cleared) =
+            (file.stat.size, file.stat.modified_ns, unchanged);
+        track.changed_at = if renamed { now.tick } else { now.tick_of(file.stat.modified_ns) };
+        track.rest = Rest::Nothing;
+        if track.first_seen_at == Tick::default() {
+            track.first_seen_at = now.tick;
+        }
+        if let Some(folder) = self.folders.get_mut(&file.location.folder) {
+            folder.names.insert(file.location.name.clone(), generation);
+            folder.pending.remove(&file.location.name);
+        }
+        self.unchained.insert(file.location.folder.clone());
+        self.handles.set_need(generation, Need::Busy);
+        // A file that has just appeared or moved is opened too, so that it can be followed anywhere.
+        if !unchanged || (self.has_surveyed && !track.history().gzip) {
+            track.cleared = false;
+            self.flagged.insert(generation);
+            self.mark_unread(generation);
+            self.turns.invalidate();
+        }
+    }
+
+    /// The track's file is not at its location any more or, if `truncated`, holds other content.
+    pub(super) fn lose(&mut self, generation: Generation, truncated: bool) {
+        let track =
+            self.tracks.get_mut(&generation).expect("only known generations are passed around");
+        if let Some(folder) = self
+            .folders
+            .get_mut(&track.location.folder)
+            .filter(|_| track.is_reachable() || truncated)
+        {
+            if track.reach == Reach::Named {
+                folder.names.remove(&track.location.name);
+            }
+            folder.stale = true;
+        }
+        if track.is_reachable() {
+            (track.reach, track.cleared) = (Reach::Lost, false);
+            self.lost.push(generation);
+        }
+        if truncated {
+            track.rare().history.truncated = true;
+            self.unsaved.insert(generation);
+            self.close(generation);
+        }
+    }
+
+    pub(super) fn close(&mut self, generation: Generation) {
+        self.handles.close(generation);
+        self.inflating.take_if(|inflating| inflating.generation == generation);
+        self.failing.remove(&generation);
+    }
+
+    pub(super) fn forget(&mut self, generation: Generation) {
+        self.close(generation);
+        self.tracks.remove(&generation);
+        self.unread.remove(&generation);
+        self.unsaved.insert(generation);
+    }
+
+    /// Opens the track's file, if it can still be reached.
+    pub(super) fn content_of(&self, generation: Generation) -> io::Result<Option<Content>> {
+        let track = &self.tracks[&generation];
+        let file = match self.handles.get(generation) {
+            Some(file) => Some(file.clone()),
+            None if track.reach == Reach::Named => {
+                match self.disk.open(&track.location.path()).found()? {
+                    Some(file) if file.stat()?.id == track.id => Some(file),
+                    _ => None,
+                }
+            }
+            None => None,
+        };
+        Ok(file.map(|file| Content::new(file, track.history().gzip)))
+    }
+
+    /// The track's content, if its file still has it. Otherwise the track is lost.
+    pub(super) fn confirm(&mut self, generation: Generation) -> io::Result<Option<Content>> {
+        let Some(mut content) = self.content_of(generation)? else {
+            self.lose(generation, false);
+            return Ok(None);
+        };
+        let track = &self.tracks[&generation];
+        if !(content.has(track.head)? && (track.history().gzip || content.has(track.read)?)) {
+            self.lose(generation, true);
+            return Ok(None);
+        }
+        Ok(Some(content))
+    }
+
+    /// Deals with the lost tracks that no file has continued.
+    pub(super) fn settle_lost(&mut self, now: Now) {
+        for generation in std::mem::take(&mut self.lost) {
+            let Some(track) =
+                self.tracks.get(&generation).filter(|track| track.reach == Reach::Lost)
+            else {
+                continue;
+            };
+            if self
+                .folders
+                .get(&track.location.folder)
+                .is_some_and(|folder| folder.casts_doubt_on(generation))
+            {
+                self.lost.push(generation);
+            } else if let Some(file) = self.handles.get(generation) {
+                let deleted = file.stat().is_ok_and(|stat| stat.deleted);
+                let track = self.track_mut(generation);
+                (track.reach, track.changed_at, track.rare().held) =
+                    (Reach::Held, now.tick, Some((now.unix_ms, deleted)));
+                self.handles.set_need(generation, Need::Pinned);
+                self.flagged.insert(generation);
+                self.mark_unread(generation);
+            } else {
+                self.report_gone(generation, now.tick);
+                self.bury(generation, now);
+            }
+        }
+    }
+
+    fn report_gone(&mut self, generation: Generation, now: Tick) {
+        let track = &self.tracks[&generation];
+        let (location, read) = (&track.location, track.read.offset);
+        let fate = if track.history().truncated {
+            "was truncated or overwritten"
+        } else {
+            "was removed or moved away"
+        };
+        let unread = track.size.max(track.head.offset).saturating_sub(read);
+        let is_finished_gzip = track.history().gzip && track.progress().drained_size.is_some();
+        if track.is_blank() || is_finished_gzip || self.source_at(&track.home()).is_none() {
+            return;
+        }
+        if track.history().gzip || track.has_redo() {
+            self.warnings.warn(
+                now,
+                format_args!("{location} {fate} before all of it was read; the rest is lost"),
+            );
+        } else if unread > 0 {
+            let message = format_args!(
+                "{location} {fate} and no copy was found; at least {unread} bytes after offset {read} are lost"
+            );
+            self.warnings.warn(now, message);
+        } else if track.source.is_none() || track.history().truncated {
+            // Nobody was watching, or a writer may have got in just before the truncation.
+            let message = format_args!(
+                "{location} {fate} and no copy was found; anything written after offset {read} is lost"
+            );
+            self.warnings.warn(now, message);
+        } else {
+            self.notes.log(
+                now,
+                log::Level::Info,
+                format_args!("{location} {fate}, read up to offset {read}"),
+            );
+        }
+    }
+
+    fn bury(&mut self, generation: Generation, now: Now) {
+        if self.tracks[&generation].is_blank() {
+            return self.forget(generation);
+        }
+        self.close(generation);
+        self.unread.remove(&generation);
+        self.unsaved.insert(generation);
+        let track = self.track_mut(generation);
+        let gone_ms = track.unnamed_ms().unwrap_or(now.unix_ms);
+        let rare = track.rare();
+        (rare.history.gone_ms, rare.held) = (Some(gone_ms), None);
+        track.reach = Reach::Gone;
+    }
+
+    /// Closes the held files that are read, synced and quiet.
+    pub(super) fn release_held(&mut self, now: Now) {
+        let is_done = |generation: &Generation| {
+            let track = &self.tracks[generation];
+            let linger = match track.is_deleted() {
+                true if self.disk.habits().handles_keep_names => Duration::ZERO,
+                true => DELETED_LINGER,
+                false => MOVED_LINGER,
+            };
+            let is_stored = track.cleared
+                && track.rest == Rest::Nothing
+                && !self.unsynced.contains_key(generation);
+            track.reach == Reach::Held && is_stored && now.tick - track.changed_at >= linger
+        };
+        for generation in self.handles.generations().filter(is_done).collect::<Vec<_>>() {
+            self.bury(generation, now);
+            // A copy may be waiting for it.
+            if let Some(folder) = self
+                .tracks
+                .get(&generation)
+                .and_then(|track| self.folders.get_mut(&track.location.folder))
+            {
+                folder.stale = true;
+            }
+        }
+    }
+
+    /// Drops the state of files that have been gone for long.
+    pub(super) fn forget_gone(&mut self, now: Now) {
+        let age = |track: &Track| {
+            Some(Duration::from_millis(now.unix_ms.saturating_sub(track.history().gone_ms?)))
+        };
+        let mut gone: Vec<_> = self
+            .tracks
+            .iter()
+            .filter_map(|(&generation, track)| Some((age(track)?, generation)))
+            .collect();
+        gone.sort_unstable();
+        let mut removed = 0;
+        for (age, generation) in gone {
+            let track = &self.tracks[&generation];
+            let stamp = self.folders.get(&track.location.folder).and_then(|folder| folder.stamp);
+            let is_away = stamp.is_none_or(|(folder, ..)| folder.device != track.id.device);
+            removed += usize::from(!is_away);
+            let expired = if is_away {
+                age > AWAY_KEPT
+            } else {
+                age > REMOVED_KEPT || removed > REMOVED_KEPT_MAX
+            };
+            if !expired {
+                continue;
+            }
+            // One that only the config has dropped would be sent again if its pattern came back.
+            if !track.history().truncated && matches!(self.stat_named(generation), Ok(Some(_))) {
+                self.track_mut(generation).rare().history.gone_ms = Some(now.unix_ms);
+            } else {
+                self.forget(generation);
+            }
+        }
+    }
+
+    /// Notes which files have a successor by date or index. SDKs rotate that way, renaming nothing.
+    pub(super) fn mark_superseded(&mut self, now: Tick) {
+        for path in std::mem::take(&mut self.unchained) {
+            let link = |&generation: &Generation| {
+                let track = &self.tracks[&generation];
+                let name = track.location.text();
+                let dated = Dated::of(&name).filter(|_| !track.superseded && !track.is_blank())?;
+                Some((dated.chain(&name), dated.order, generation))
+            };
+            let named =
+                self.folders.get(&path).into_iter().flat_map(|folder| folder.names.values());
+            let mut links: Vec<_> = named.filter_map(link).collect();
+            links.sort_unstable();
+            for chain in links.chunk_by(|one, next| one.0 == next.0) {
+                let (_, newest_order, newest) = chain[chain.len() - 1];
+                for &(_, order, generation) in chain {
+                    if order < newest_order
+                        && !self.tracks[&generation]
+                            .is_written_alongside(self.tracks[&newest].first_seen_at)
+                    {
+                        self.supersede(generation, now);
+                    }
+                }
+            }
+        }
+    }
+
+    fn supersede(&mut self, generation: Generation, now: Tick) {
+        let has_surveyed = self.has_surveyed;
+        let track = self.track_mut(generation);
+        track.superseded = true;
+        if has_surveyed && !track.history().gzip {
+            // Its last lines must not be overtaken by its successor's first.
+            (track.changed_at, track.cleared) = (now, false);
+            self.flagged.insert(generation);
+            self.mark_unread(generation);
+        }
+    }
+}

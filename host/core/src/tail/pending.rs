@@ -1,0 +1,118 @@
+//! A file that is known about but is not a track.
+
+use std::io;
+use std::time::Duration;
+
+use super::track::Location;
+use crate::clock::Tick;
+use crate::disk::{FileId, Stat};
+use crate::store::state::Generation;
+use crate::throttle::Throttle;
+
+/// An error this short is a lock or a rotation under way. Until then, the file's folder waits for it.
+const UNREADABLE_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Default)]
+pub enum Doubt {
+    #[default]
+    Unexamined,
+    Unreadable {
+        since: Tick,
+        reported: bool,
+    },
+    /// A gzip file that is still being written, perhaps from one of `inputs`.
+    Unfinished {
+        inputs: Vec<Generation>,
+    },
+    Twin {
+        original: Generation,
+        until: Tick,
+    },
+    /// Not to be read: an archive of another kind, or a copy while its original stands.
+    Skipped {
+        copy_of: Option<Generation>,
+    },
+}
+
+#[derive(Default)]
+pub struct Pending {
+    pub doubt: Doubt,
+    /// Once wanted, a file stays so while it is in doubt.
+    pub wanted: bool,
+    pub first_seen_at: Tick,
+    pub changed_at: Tick,
+    seen: (FileId, u64, i64),
+    changed: bool,
+}
+
+impl Pending {
+    /// What is known of a file that has this `stat` now.
+    pub fn after(earlier: Option<Pending>, stat: &Stat, wanted: bool, now: Tick) -> Pending {
+        let seen = (stat.id, stat.size, stat.modified_ns);
+        let same_file = |earlier: &Pending| {
+            earlier.seen.0 == stat.id || matches!(earlier.doubt, Doubt::Unreadable { .. })
+        };
+        let earlier = earlier
+            .filter(same_file)
+            .unwrap_or(Pending { first_seen_at: now, ..Pending::default() });
+        let changed = earlier.seen != seen;
+        Pending {
+            wanted,
+            seen,
+            changed,
+            changed_at: if changed { now } else { earlier.changed_at },
+            ..earlier
+        }
+    }
+
+    pub fn original(&self) -> Option<Generation> {
+        match self.doubt {
+            Doubt::Twin { original, .. } => Some(original),
+            Doubt::Skipped { copy_of } => copy_of,
+            _ => None,
+        }
+    }
+
+    /// The doubt from last time, if nothing has happened that could lift it.
+    pub fn standing_doubt(&self, now: Tick, stands: impl Fn(Generation) -> bool) -> Option<Doubt> {
+        let holds = match self.doubt {
+            Doubt::Twin { until, .. } => !self.changed && now < until,
+            Doubt::Skipped { copy_of } => !self.changed || copy_of.is_none(),
+            _ => false,
+        };
+        (holds && self.original().is_none_or(stands)).then(|| self.doubt.clone())
+    }
+
+    pub fn set_unreadable(
+        &mut self,
+        location: &Location,
+        error: &io::Error,
+        now: Tick,
+        warnings: &mut Throttle,
+    ) {
+        let (since, was_reported) = if let Doubt::Unreadable { since, reported } = self.doubt {
+            (since, reported)
+        } else {
+            (now, false)
+        };
+        let reported = now - since >= UNREADABLE_WAIT;
+        if reported && !was_reported {
+            warnings.warn(now, format_args!("cannot read {location}: {error}; trying again"));
+        }
+        self.doubt = Doubt::Unreadable { since, reported };
+    }
+
+    /// Whether each survey has to look at it again.
+    pub fn is_unsettled(&self) -> bool {
+        !matches!(self.doubt, Doubt::Skipped { .. } | Doubt::Unreadable { reported: true, .. })
+    }
+
+    /// Whether it may be a copy of the track whose end is not known.
+    pub fn may_copy(&self, generation: Generation) -> bool {
+        match &self.doubt {
+            Doubt::Unreadable { reported, .. } => !reported,
+            Doubt::Unfinished { inputs } => inputs.contains(&generation),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! Finding out what has changed: sizes first, then folders.
+
+use std::io;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Tailer;
+use super::track::{Reach, Rest};
+use crate::clock::{Now, Tick};
+use crate::disk::{IoResultExt, Stat};
+use crate::store::state::Generation;
+
+/// No idle file is polled more often than this.
+const SWEEP_PERIOD_MIN: Duration = Duration::from_secs(1);
+const FOLDERS_PER_SWEEP: usize = 256;
+/// An open file that changed this recently is polled in every survey, since notifications may not
+/// come: on network shares, and on Windows while the writer holds the file.
+const ACTIVE: Duration = Duration::from_secs(30);
+/// What a pass finds is cleared for reading by the next. This bounds the passes over a busy folder.
+const PASSES_MAX: usize = 4;
+
+/// The polling that covers for missed notifications.
+#[derive(Default)]
+pub struct Sweep {
+    last_at: Tick,
+    track: Option<Generation>,
+    folder: Option<Arc<PathBuf>>,
+}
+
+impl Tailer {
+    /// The system says that something at `path` has changed, or that its `name` has come or gone.
+    pub fn notice(&mut self, path: &Path, name_changed: bool) {
+        if let Some(folder) = self.folders.get_mut(&path.to_owned()) {
+            folder.check = true;
+        }
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return };
+        let Some(folder) = self.folders.get_mut(&parent.to_owned()) else { return };
+        folder.stale |= name_changed || folder.pending.contains_key(name);
+        if let Some(&generation) = folder.names.get(name) {
+            self.flagged.insert(generation);
+            // A rewrite can leave size and time as they were. A read checks the marks.
+            if !self.tracks[&generation].history().gzip {
+                self.mark_unread(generation);
+            }
+        }
+    }
+
+    /// Notifications were lost.
+    pub fn notice_everything(&mut self) {
+        self.folders.values_mut().for_each(|folder| folder.stale = true);
+        self.flagged.extend(self.tracks.keys());
+    }
+
+    /// Whether something is under way that the next survey may move on.
+    pub fn is_restless(&self, now: Tick) -> bool {
+        !self.flagged.is_empty()
+            || !self.lost.is_empty()
+            || self.active(now).next().is_some()
+            || self.folders.values().any(|folder| folder.is_unsettled())
+            || self.has_unread()
+    }
+
+    fn active(&self, now: Tick) -> impl Iterator<Item = Generation> {
+        self.handles.generations().filter(move |generation| {
+            let track = &self.tracks[generation];
+            track.reach == Reach::Held || now - track.changed_at < ACTIVE
+        })
+    }
+
+    pub fn survey(&mut self, now: Now) {
+        if !self.has_surveyed {
+            self.lost = self
+                .tracks
+                .iter()
+                .filter(|(_, track)| track.reach == Reach::Lost)
+                .map(|(&lost, _)| lost)
+                .collect();
+        }
+        self.flagged.extend(self.active(now.tick).collect::<Vec<_>>());
+        self.sweep(now);
+        for _ in 0..PASSES_MAX {
+            self.pass(now);
+            if self.flagged.is_empty() && self.lost.is_empty() {
+                break;
+            }
+        }
+        self.release_held(now);
+        self.turns.surveyed();
+        if !std::mem::replace(&mut self.has_surveyed, true) {
+            self.sources.iter_mut().for_each(|source| source.is_starting = false);
+            self.report_idle_sources();
+        }
+    }
+
+    fn pass(&mut self, now: Now) {
+        let mut grown = Vec::new();
+        for generation in std::mem::take(&mut self.flagged) {
+            match self.refresh(generation, now.tick) {
+                Ok(true) => grown.push(generation),
+                Ok(false) => {}
+                Err(error) => {
+                    self.read_failed(generation, &error, now.tick);
+                    self.flagged.extend(
+                        self.tracks
+                            .get(&generation)
+                            .filter(|track| !track.cleared)
+                            .map(|_| generation),
+                    );
+                }
+            }
+        }
+        let found = self.list_folders(now);
+        self.identify(found, now);
+        for generation in grown {
+            let Some(track) = self.tracks.get(&generation).filter(|track| track.is_reachable())
+            else {
+                continue;
+            };
+            let in_doubt = self
+                .folders
+                .get(&track.location.folder)
+                .is_some_and(|folder| folder.casts_doubt_on(generation));
+            // A track that `identify` has flagged was seen again after the folder was.
+            if in_doubt || self.flagged.contains(&generation) {
+                self.flagged.insert(generation);
+            } else {
+                self.clear(generation, now.tick);
+            }
+        }
+    }
+
+    /// Looks at a track's size, and says whether that has yet to be cleared for reading.
+    fn refresh(&mut self, generation: Generation, now: Tick) -> io::Result<bool> {
+        let Some(track) = self.tracks.get(&generation) else { return Ok(false) };
+        let stat = match (track.reach, self.handles.get(generation)) {
+            (Reach::Held, Some(file)) => file.stat()?,
+            (Reach::Named, _) => match self.stat_named(generation)? {
+                Some(stat) => stat,
+                None => {
+                    self.lose(generation, false);
+                    return Ok(false);
+                }
+            },
+            _ => return Ok(false),
+        };
+        if stat.size < track.size_min() {
+            self.lose(generation, true);
+            return Ok(false);
+        }
+        let changed = (stat.size, stat.modified_ns) != (track.size, track.modified_ns);
+        if changed && track.is_blank() && track.reach == Reach::Named {
+            // Only its first bytes can tell whether it is text, an archive or a copy.
+            self.lose(generation, false);
+            return Ok(false);
+        }
+        if changed {
+            let track = self.track_mut(generation);
+            (track.size, track.modified_ns, track.cleared) = (stat.size, stat.modified_ns, false);
+            (track.changed_at, track.grew_at) = (now, now);
+            if std::mem::take(&mut track.superseded) {
+                let folder = track.location.folder.clone();
+                self.unchained.insert(folder);
+            }
+            self.inflating.take_if(|inflating| inflating.generation == generation);
+            self.mark_unread(generation);
+        }
+        let track = &self.tracks[&generation];
+        if let Some(folder) = self.folders.get_mut(&track.location.folder) {
+            folder.check |= !track.cleared;
+        }
+        Ok(!track.cleared)
+    }
+
+    /// The track's file, if it is still at its location.
+    pub(super) fn stat_named(&self, generation: Generation) -> io::Result<Option<Stat>> {
+        let track = &self.tracks[&generation];
+        let stat =
+            match (self.disk.stat(&track.location.path()).found(), self.handles.get(generation)) {
+                // On Windows a deleted file keeps its name, and refuses to be opened.
+                (Err(_), Some(file)) if file.stat()?.deleted => None,
+                (stat, _) => stat?,
+            };
+        Ok(stat.filter(|stat| stat.id == track.id && !stat.deleted))
+    }
+
+    fn clear(&mut self, generation: Generation, now: Tick) {
+        self.track_mut(generation).cleared = true;
+        // Opened now, the file can still be read if it is deleted while reading is behind or paused.
+        if self.tracks[&generation].rest == Rest::Unread
+            && self.handles.has_room()
+            && let Ok(Some(content)) = self.content_of(generation)
+        {
+            self.handles.keep(generation, content.file(), now);
+        }
+    }
+
+    fn sweep(&mut self, now: Now) {
+        self.notes.poll(now.tick);
+        self.warnings.poll(now.tick);
+        if now.tick - self.sweep.last_at < SWEEP_PERIOD_MIN {
+            return;
+        }
+        self.sweep.last_at = now.tick;
+        let count = self.disk.habits().polls_per_second;
+        let after = self.sweep.track.map_or(Unbounded, Excluded);
+        let tracks: Vec<_> = self
+            .tracks
+            .range((after, Unbounded))
+            .map(|(&generation, _)| generation)
+            .take(count)
+            .collect();
+        self.sweep.track = tracks.last().copied().filter(|_| tracks.len() == count);
+        self.flagged.extend(tracks);
+        if self.sweep.track.is_none() {
+            self.forget_gone(now);
+        }
+
+        let after = self.sweep.folder.take().map_or(Unbounded, Excluded);
+        for (index, (path, folder)) in
+            self.folders.range_mut((after, Unbounded)).take(FOLDERS_PER_SWEEP).enumerate()
+        {
+            folder.sweep(now.tick);
+            self.sweep.folder = (index + 1 == FOLDERS_PER_SWEEP).then(|| path.clone());
+        }
+        self.handles.close_idle(now.tick);
+    }
+
+    fn report_idle_sources(&self) {
+        for (index, source) in self.sources.iter().enumerate() {
+            if self
+                .tracks
+                .values()
+                .any(|track| track.source == Some(index as u16) && track.is_reachable())
+            {
+                continue;
+            }
+            for pattern in &source.files.patterns {
+                let path = PathBuf::from(pattern.to_string());
+                match self.disk.stat(&path) {
+                    Ok(stat) if stat.kind == crate::disk::Kind::Folder => {
+                        log::warn!(
+                            "{pattern} is a folder; to read the files in it, write {}",
+                            path.join("*").display()
+                        );
+                    }
+                    _ => log::warn!("no file to read at {pattern} yet; waiting for one"),
+                }
+            }
+        }
+    }
+}

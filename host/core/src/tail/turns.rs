@@ -1,0 +1,222 @@
+//! Which file to read next. The files of a series form a lane, oldest first; lanes take turns.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Duration;
+
+use super::handles::Need;
+use super::names::{self, Age};
+use super::text::More;
+use super::track::{Reach, Rest, Track};
+use super::{Reading, Tailer};
+use crate::clock::Tick;
+use crate::store::state::Generation;
+
+/// How long a rotated file's unfinished last line waits for its writer: with nothing behind it in
+/// its lane, and with a later file waiting.
+const LAST_LINE_WAIT: Duration = Duration::from_secs(5);
+const LAST_LINE_WAIT_IN_QUEUE: Duration = Duration::from_secs(1);
+/// A file that grew this recently is being written.
+const GROWING: Duration = Duration::from_secs(2);
+/// A read error this short is a lock, so the lane waits. After that it goes on, and retries slow down.
+const FAILURE_WAIT: Duration = Duration::from_secs(5);
+/// With more unread files than this, the lanes are not sorted anew after every survey.
+const RESORT_ALWAYS_MAX: usize = 1024;
+
+pub struct Failure {
+    since: Tick,
+    retry_at: Tick,
+}
+
+struct Lane {
+    key: u64,
+    tracks: VecDeque<Generation>,
+}
+
+#[derive(Default)]
+pub struct Turns {
+    lanes: VecDeque<Lane>,
+    last_key: u64,
+    valid: bool,
+    /// Since the lanes were sorted.
+    surveys: usize,
+}
+
+impl Turns {
+    pub fn invalidate(&mut self) {
+        self.valid = false;
+    }
+
+    pub fn surveyed(&mut self) {
+        self.surveys += 1;
+    }
+}
+
+enum Turn {
+    Read(More),
+    /// Not now, and nothing behind it either.
+    Wait,
+    /// Not now, but those behind it may go.
+    StepAside,
+    Done,
+}
+
+/// What the caller of [`Tailer::next`] wants.
+#[derive(Clone, Copy, Default)]
+pub struct Wish {
+    pub only_source: Option<usize>,
+    /// The collector is stopping, so a multi-line record waits no longer.
+    pub stopping: bool,
+}
+
+impl Tailer {
+    pub fn has_unread(&self) -> bool {
+        self.unread.iter().any(|generation| self.is_active(&self.tracks[generation]))
+    }
+
+    fn is_active(&self, track: &Track) -> bool {
+        track.source.is_some_and(|source| !self.sources[usize::from(source)].paused)
+    }
+
+    /// The next chunk of any file. Nothing moves until it is [committed](Self::commit).
+    pub fn next(&mut self, wish: Wish, now: Tick) -> Option<Reading> {
+        if !self.turns.valid || self.turns.surveys > self.unread.len() / RESORT_ALWAYS_MAX {
+            self.sort_lanes(now);
+        }
+        for _ in 0..self.turns.lanes.len() {
+            let mut lane = self.turns.lanes.pop_front()?;
+            let (key, reading) = (lane.key, self.next_in(&mut lane, wish, now));
+            if !lane.tracks.is_empty() {
+                self.turns.lanes.push_back(lane);
+            }
+            if reading.is_some() {
+                self.turns.last_key = key;
+                return reading;
+            }
+        }
+        None
+    }
+
+    fn next_in(&mut self, lane: &mut Lane, wish: Wish, now: Tick) -> Option<Reading> {
+        while let Some(&generation) = lane.tracks.front() {
+            match self.turn(generation, lane.tracks.len() > 1, wish, now) {
+                Turn::Wait => return None,
+                Turn::Read(more) => {
+                    match self.read(generation, more, now) {
+                        Ok(Some(reading)) => {
+                            self.failing.remove(&generation);
+                            return Some(reading);
+                        }
+                        Ok(None) => drop(self.failing.remove(&generation)),
+                        Err(error) => self.read_failed(generation, &error, now),
+                    }
+                    continue;
+                }
+                Turn::StepAside => {}
+                Turn::Done => {
+                    self.unread.remove(&generation);
+                    self.inflating.take_if(|inflating| inflating.generation == generation);
+                    if self.tracks.get(&generation).is_some_and(|track| track.reach == Reach::Named)
+                    {
+                        self.handles.set_need(generation, Need::Idle);
+                    }
+                }
+            }
+            lane.tracks.pop_front();
+        }
+        None
+    }
+
+    fn turn(&self, generation: Generation, has_queue: bool, wish: Wish, now: Tick) -> Turn {
+        let Some(track) = self.tracks.get(&generation).filter(|track| track.reach != Reach::Gone)
+        else {
+            return Turn::Done;
+        };
+        let Some(source) = track.source.map(usize::from).filter(|_| self.is_active(track)) else {
+            return Turn::StepAside;
+        };
+        if let Some(failure) =
+            self.failing.get(&generation).filter(|failure| now < failure.retry_at)
+        {
+            return if now - failure.since < FAILURE_WAIT { Turn::Wait } else { Turn::StepAside };
+        }
+        let decoder_is_taken = self
+            .inflating
+            .as_ref()
+            .is_some_and(|other| other.generation != generation && now - other.used_at < GROWING);
+        // Each growth of an archive means decompressing it from its start.
+        let gzip_waits =
+            track.history().gzip && (decoder_is_taken || now - track.grew_at < GROWING);
+        if !track.cleared || gzip_waits || wish.only_source.is_some_and(|only| only != source) {
+            return Turn::Wait;
+        }
+        let quiet = now - track.changed_at;
+        let blocks_writer = track.is_deleted() && self.disk.habits().handles_keep_names;
+        let is_final = blocks_writer
+            || (track.is_rotated()
+                && quiet >= if has_queue { LAST_LINE_WAIT_IN_QUEUE } else { LAST_LINE_WAIT });
+        match track.rest {
+            Rest::Unread => Turn::Read(More::Anything),
+            Rest::Nothing => Turn::Done,
+            _ if is_final => Turn::Read(More::Nothing),
+            Rest::OpenRecord
+                if wish.stopping || quiet >= self.sources[source].files.text.multiline_timeout =>
+            {
+                Turn::Read(More::NoMoreLines)
+            }
+            _ if track.is_rotated() => Turn::Wait,
+            Rest::OpenRecord => Turn::StepAside,
+            Rest::PartLine => Turn::Done,
+        }
+    }
+
+    pub(super) fn read_failed(&mut self, generation: Generation, error: &io::Error, now: Tick) {
+        let failure =
+            self.failing.entry(generation).or_insert(Failure { since: now, retry_at: now });
+        let lasting = now - failure.since >= FAILURE_WAIT;
+        failure.retry_at = now + if lasting { FAILURE_WAIT } else { Duration::from_millis(50) };
+        if let Some(track) = self.tracks.get(&generation).filter(|_| lasting) {
+            self.warnings
+                .warn(now, format_args!("cannot read {}: {error}; trying again", track.location));
+        }
+    }
+
+    fn sort_lanes(&mut self, now: Tick) {
+        let place = |&generation: &Generation| {
+            let track = Some(&self.tracks[&generation]).filter(|track| self.is_active(track))?;
+            let home = track.home();
+            let series = home.sibling("").key() ^ names::series(&home.text());
+            let rotated = track.history().home.is_some() || track.reach != Reach::Named;
+            Some((series, Age::of(&track.location.text(), rotated, track.modified_ns), generation))
+        };
+        let mut places: Vec<_> = self.unread.iter().filter_map(place).collect();
+        places.sort_unstable();
+        let mut lanes = Vec::new();
+        for series in places.chunk_by(|one, next| one.0 == next.0) {
+            let mut tracks: VecDeque<_> =
+                series.iter().map(|&(.., generation)| generation).collect();
+            while self.runs_alongside(&tracks, now) {
+                lanes.extend(
+                    tracks
+                        .pop_front()
+                        .map(|generation| Lane { key: generation, tracks: [generation].into() }),
+                );
+            }
+            lanes.push(Lane { key: series[0].0, tracks });
+        }
+        // Going on after the last lane served keeps turns fair across sortings.
+        let last_key = self.turns.last_key;
+        lanes.sort_unstable_by_key(|lane| lane.key.wrapping_sub(last_key).wrapping_sub(1));
+        self.turns = Turns { lanes: lanes.into(), last_key, valid: true, surveys: 0 };
+    }
+
+    /// Whether the first track is being written at the same time as the one behind it.
+    fn runs_alongside(&self, tracks: &VecDeque<Generation>, now: Tick) -> bool {
+        let [Some(first), Some(second)] =
+            [0, 1].map(|index| tracks.get(index).map(|generation| &self.tracks[generation]))
+        else {
+            return false;
+        };
+        now - first.grew_at < GROWING && first.is_written_alongside(second.first_seen_at)
+    }
+}
