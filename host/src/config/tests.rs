@@ -1,0 +1,117 @@
+use super::*;
+
+const BASIC: &str = "APPID=game1\nTAIL_FILE=/logs/log.*\nPUSH_URL=http://127.0.0.1:1/logbus\n";
+const TOML: &str = "[app.game1.source.logs]\npaths = [\"/logs/log.*\"]\n[app.game1.sink.te]\nuse = \"receiver\"\nurl = \"http://127.0.0.1:1/logbus\"\n";
+
+fn parse(name: &str, text: impl AsRef<[u8]>) -> Result<Config, ConfigError> {
+    Config::parse(Path::new("/etc/edgebus").join(name), text.as_ref())
+}
+
+/// All that a config decides, apart from its sources' names.
+fn summary(name: &str, text: impl AsRef<[u8]>) -> String {
+    let mut lines = Vec::new();
+    for app in parse(name, text).unwrap().apps {
+        let patterns: Vec<_> = app
+            .sources
+            .iter()
+            .flat_map(|source| &source.patterns)
+            .map(ToString::to_string)
+            .collect();
+        lines.push(format!("{} {patterns:?}", app.id));
+        lines.extend(app.enrichers.iter().map(|enricher| enricher.settings.clone()));
+        for SinkConfig { name, plugin, batch, interval, parallel, .. } in app.sinks {
+            lines.push(format!("{name} {} {batch:?} {interval:?} {parallel}", plugin.settings));
+        }
+    }
+    lines.join("\n")
+}
+
+#[test]
+fn both_formats_give_one_model() {
+    let logbus = "BATCH=500\nINTERVAL_SECONDS=60\nNUMTHREAD=2\nCOMPRESS_FORMAT=GZIP\nIS_ADD_UUID=False\nTE_FORMAT=true\n\
+                  LABELS=site edge 7,#zone_offset 8\nPARSE_TYPE=json\nSCHEMA=\n";
+    let toml = "batch = 500\ninterval = \"1m\"\nparallel = 2\ncompression = \"gzip\"\nadd_uuid = false\nte_format = true\n\
+                [[app.game1.enricher]]\nuse = \"labels\"\nlabels = { site = \"edge 7\", \"#zone_offset\" = 8 }\n";
+    assert_eq!(
+        summary("logBus.conf", BASIC.to_owned() + logbus),
+        summary("edgebus.toml", TOML.to_owned() + toml)
+    );
+}
+
+#[test]
+fn commas_separate_apps_and_spaces_their_paths() {
+    let text = "APPID=a, b\nTAIL_FILE=/a/dir_*/log.* \"/my logs/x,y\" ,\\\\\\\\b\\\\\\\\*.{log,txt} here.log\nPUSH_URL=http://h/logbus";
+    let summary = summary("logBus.conf", text);
+    assert!(summary.contains(r#"a ["/a/dir_*/log.*", "/my logs/x,y"]"#), "{summary}");
+    assert!(summary.contains(r#"b ["/b/*.{log,txt}", "/etc/edgebus/here.log"]"#), "{summary}");
+}
+
+#[test]
+fn a_file_as_editors_save_it_reads_as_the_clean_one() {
+    let typed = "\u{feff}# 配置\r\n\r\n  appid = game1 \r\nTail_File=\t\"/logs/log.*\"\r\nPUSH_URL =http://127.0.0.1:1/logbus";
+    let utf16: Vec<_> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let gbk_comment = [b"# \xc5\xe4\xd6\xc3\n", BASIC.as_bytes()].concat();
+    for bytes in [typed.as_bytes(), &utf16, &gbk_comment, BASIC.replace('\n', "\r").as_bytes()] {
+        assert_eq!(summary("logBus.conf", bytes), summary("logBus.conf", BASIC));
+    }
+    assert_eq!(
+        summary("a.toml", format!("\u{feff}{}", TOML.replace('\n', "\r\n"))),
+        summary("a.toml", TOML)
+    );
+}
+
+#[test]
+fn an_error_shows_file_line_and_remedy() {
+    let cases = [
+        ("logBus.conf", "NUMTHREADS=2", ":4:1", "did you mean `NUMTHREAD`?"),
+        ("logBus.conf", "BATCH=10 # small", ":4:7", "write only digits"),
+        ("logBus.conf", "BATCH=0", ":4:7", "from 1 to"),
+        ("logBus.conf", "IS_ADD_UUID=ture", ":4:13", "did you mean `true`?"),
+        ("logBus.conf", "LABELS=a b,c", ":4:12", "LABELS=name value"),
+        ("logBus.conf", "APPID=a,b", ":2:11", "1 groups of paths for 2 APPIDs"),
+        ("logBus.conf", "APPID=a,A\nTAIL_FILE=x,y", ":4:9", "given twice"),
+        ("logBus.conf", "PUSH_URL=http://${RECEIVER_URL}/logbus", ":4:10", "placeholder"),
+        ("logBus.conf", "PUSH_URL=receiver/logbus", ":4:10", "https://host"),
+        ("logBus.conf", "TAIL_FILE=/a/[x", ":4:11", "not a valid pattern"),
+        ("logBus.conf", "KAFKA_TOPICS=t", ":4:1", "cannot read from Kafka"),
+        ("a.toml", "timeout = \"soon\"", ":6:11", "\"500ms\""),
+        ("a.toml", "[app.game1.source.b]\npath = \"x\"", ":7:1", "did you mean `paths`?"),
+        ("a.toml", "[app.game1.source.b]\npaths = \"C:\\logs\"", ":7:", "single quotes"),
+        ("a.toml", "[app.game1.source.b]\nencoding = \"chinese-ish\"", ":7:12", "gbk"),
+        ("a.toml", "[app.game1.parser]\nuse = \"jsno\"", ":7:7", "did you mean `json`?"),
+        ("a.toml", "[app.game2.source.b]\npaths = \"x\"", ":6:6", "a sink is missing"),
+    ];
+    for (name, added, place, remedy) in cases {
+        let text = format!("{}{added}\n", if name == "a.toml" { TOML } else { BASIC });
+        let error = parse(name, text).err().expect(added).to_string();
+        assert!(
+            error.contains(&format!("/etc/edgebus/{name}{place}")) && error.contains(remedy),
+            "{error}"
+        );
+    }
+    assert!(parse("logBus.conf", "").err().unwrap().to_string().contains("APPID is missing"));
+    let gbk_path = [BASIC.as_bytes(), b"TAIL_FILE=/\xc8\xd5\xd6\xbe/*"].concat();
+    assert!(
+        parse("logBus.conf", gbk_path)
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("save the config file as UTF-8")
+    );
+}
+
+#[test]
+fn credentials_reach_neither_an_error_nor_the_plugin() {
+    for line in [
+        "PUSH_URL=ftp://me:hunter2@host/",
+        "PUSH_URI=https://host/logbus?key=hunter2",
+        "MY_PASSWORD=hunter2",
+    ] {
+        let error = parse("logBus.conf", format!("{BASIC}{line}")).err().unwrap().to_string();
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+    assert!(
+        summary("logBus.conf", format!("{BASIC}PUSH_URL=http://me:hunter2@host/x"))
+            .contains(r#"{"url":"http://host/x"}"#)
+    );
+}

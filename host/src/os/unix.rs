@@ -1,0 +1,122 @@
+//! Unix.
+
+use std::fs::{self, DirBuilder, DirEntry, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{
+    DirBuilderExt, DirEntryExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt,
+};
+use std::path::Path;
+
+use edgebus_core::disk::{FileId, Habits, Space, Stat};
+use rustix::process::{Resource, geteuid, getrlimit};
+
+use super::{kind, unix_ns};
+
+pub const HABITS: Habits = Habits { handles_keep_names: false, polls_per_second: 2000 };
+pub const CAN_MAP_CODE: bool = true;
+
+pub fn shared(options: &mut OpenOptions) -> &mut OpenOptions {
+    // Opening must not hang if a pipe has just taken the file's name.
+    options.mode(0o600).custom_flags(libc::O_NONBLOCK)
+}
+
+fn stat(metadata: Metadata) -> Stat {
+    Stat {
+        id: FileId {
+            device: metadata.dev(),
+            index: [metadata.ino(), 0],
+            born_ns: unix_ns(metadata.created()),
+        },
+        kind: kind(metadata.file_type()),
+        size: metadata.len(),
+        modified_ns: unix_ns(metadata.modified()),
+        deleted: metadata.nlink() == 0,
+    }
+}
+
+pub fn stat_path(path: &Path) -> io::Result<Stat> {
+    // Some network file systems count no links, but a file with a name is not deleted.
+    Ok(Stat { deleted: false, ..stat(fs::metadata(path)?) })
+}
+
+pub fn stat_file(file: &File) -> io::Result<Stat> {
+    file.metadata().map(stat)
+}
+
+pub fn listed_index(entry: &DirEntry) -> Option<u64> {
+    Some(entry.ino())
+}
+
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    file.read_at(buffer, offset)
+}
+
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<usize> {
+    file.write_at(bytes, offset)
+}
+
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).create(path)
+}
+
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    match File::open(path)?.sync_all() {
+        // Some file systems have no such operation.
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
+            Ok(())
+        }
+        other => other,
+    }
+}
+
+pub fn space(path: &Path) -> io::Result<Space> {
+    let disk = rustix::fs::statvfs(path)?;
+    // One that reports no size at all is not full.
+    let free_bytes =
+        if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail.saturating_mul(disk.f_frsize) };
+    Ok(Space { free_bytes, total_bytes: disk.f_blocks.saturating_mul(disk.f_frsize) })
+}
+
+/// Compiled code is loaded from such a folder, so it must be this user's own.
+pub fn make_private(folder: &Path) -> io::Result<()> {
+    let metadata = fs::metadata(folder)?;
+    if metadata.uid() != geteuid().as_raw() {
+        let message = format!("it belongs to user {}; run edgebus as that user", metadata.uid());
+        return Err(io::Error::new(ErrorKind::PermissionDenied, message));
+    }
+    if metadata.mode() & 0o077 == 0 {
+        Ok(())
+    } else {
+        fs::set_permissions(folder, Permissions::from_mode(0o700))
+    }
+}
+
+pub fn open_files_limit() -> usize {
+    getrlimit(Resource::Nofile)
+        .current
+        .and_then(|limit| limit.try_into().ok())
+        .unwrap_or(usize::MAX)
+}
+
+/// By default glibc keeps a heap for each thread, and moves its thresholds up to the largest block
+/// it has seen. With these, chunks reuse warm memory and a giant record's goes back at once.
+pub fn tune_allocator() {
+    #[cfg(target_env = "gnu")]
+    for (setting, value) in [
+        (libc::M_ARENA_MAX, 1),
+        (libc::M_MMAP_THRESHOLD, 512 << 10),
+        (libc::M_TRIM_THRESHOLD, 2 << 20),
+    ] {
+        // SAFETY: it takes two integers, and no other thread is running yet.
+        unsafe { libc::mallopt(setting, value) };
+    }
+}
+
+/// Gives freed memory back to the system.
+pub fn release_memory() {
+    // SAFETY: it takes an integer, and is thread-safe.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

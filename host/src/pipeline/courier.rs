@@ -1,0 +1,199 @@
+//! A sink's thread: it carries the outbox's attempts through plugin instances, one for each request
+//! in flight.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use edgebus_core::chunk::GIANT_BYTES;
+use edgebus_core::clock::Tick;
+use edgebus_core::outbox::{Attempt, Outbox, Outcome, SinkState};
+use edgebus_core::store::Store;
+use smol::channel::{Receiver, Sender};
+use smol::future::FutureExt;
+use smol::{LocalExecutor, Timer};
+
+use super::Sink;
+use crate::clock;
+use crate::net::Spill;
+use crate::plugins::SinkInstance;
+
+/// How long a stopping sink may go on starting requests. What is left waits in the WAL.
+const LAST_REQUESTS: Duration = Duration::from_secs(2);
+/// How long spill files are kept after the last request.
+const SPILL_KEPT: Duration = Duration::from_secs(1);
+/// The log's summaries are due even while nothing else is.
+const SLEEP_MAX: Duration = Duration::from_secs(60);
+
+pub struct Courier {
+    /// Closing it asks for a stop.
+    bell: Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Courier {
+    pub fn start(
+        appid: &str,
+        sink: Sink,
+        state: SinkState,
+        store: &Arc<Store>,
+    ) -> io::Result<Courier> {
+        let ((bell, rung), store) = (smol::channel::bounded(1), store.clone());
+        let thread = thread::Builder::new().name(appid.to_owned()).spawn(move || {
+            let outbox = RefCell::new(Outbox::new(state, sink.plugin.batching, clock::random()));
+            let lanes = (0..sink.parallel)
+                .map(|_| Lane { spill: Spill::new(&store), instance: None })
+                .collect();
+            let round = Round {
+                sink,
+                store,
+                outbox,
+                idle: RefCell::new(lanes),
+                ended_at: Cell::default(),
+                ended: smol::channel::bounded(1),
+            };
+            let executor = LocalExecutor::new();
+            smol::block_on(executor.run(round.dispatch(&executor, rung)));
+        })?;
+        Ok(Courier { bell, thread })
+    }
+
+    /// The WAL has news.
+    pub fn ring(&self) {
+        // A bell that is ringing already needs no more.
+        let _ = self.bell.try_send(());
+    }
+
+    pub fn stop(&self) {
+        self.bell.close();
+    }
+
+    pub fn join(self) {
+        self.thread.join().expect("a panic ends the process");
+    }
+}
+
+/// What one request in flight needs.
+struct Lane {
+    spill: Arc<Spill>,
+    instance: Option<SinkInstance>,
+}
+
+struct Round {
+    sink: Sink,
+    store: Arc<Store>,
+    outbox: RefCell<Outbox>,
+    idle: RefCell<Vec<Lane>>,
+    ended_at: Cell<Tick>,
+    /// Rung when an attempt ends.
+    ended: (Sender<()>, Receiver<()>),
+}
+
+impl Round {
+    async fn dispatch<'a>(&'a self, executor: &LocalExecutor<'a>, bell: Receiver<()>) {
+        let mut deadline = None;
+        loop {
+            let now = clock::now();
+            if bell.is_closed() {
+                deadline.get_or_insert(now.tick + LAST_REQUESTS);
+            }
+            let is_over = deadline
+                .is_some_and(|deadline| now.tick >= deadline || self.outbox.borrow().is_settled());
+            let has_lane = !is_over && !self.idle.borrow().is_empty();
+            if let Some(attempt) =
+                has_lane.then(|| self.outbox.borrow_mut().poll(now, deadline.is_some())).flatten()
+            {
+                let lane = self.idle.borrow_mut().pop().expect("a lane is idle");
+                executor.spawn(self.carry(lane, attempt)).detach();
+                // The plugin's look at these records decides whether the next may go too.
+                smol::future::yield_now().await;
+                continue;
+            }
+            let all_idle = self.idle.borrow().len() == self.sink.parallel;
+            if all_idle && deadline.is_some() {
+                break;
+            }
+            let mut wake_at = self
+                .outbox
+                .borrow()
+                .wake_at(now)
+                .filter(|_| has_lane)
+                .unwrap_or(now.tick + SLEEP_MAX);
+            let (release_at, (_, pressed)) = (self.ended_at.get() + SPILL_KEPT, self.store.news());
+            if now.tick >= release_at || pressed {
+                self.idle.borrow().iter().for_each(|lane| lane.spill.release());
+            } else {
+                wake_at = wake_at.min(release_at);
+            }
+            let rung = async {
+                if deadline.is_none() {
+                    _ = bell.recv().await
+                } else {
+                    smol::future::pending().await
+                }
+            };
+            let ended = async { _ = self.ended.1.recv().await };
+            rung.or(ended).or(async { _ = Timer::after(wake_at - now.tick).await }).await;
+        }
+        let backlog = self.outbox.borrow().backlog();
+        if backlog > 0 {
+            log::info!(
+                "sink {}: {backlog} records stay in the buffer until the next start",
+                self.sink.name
+            );
+        }
+    }
+
+    async fn carry(&self, mut lane: Lane, mut attempt: Attempt) {
+        let (Ok(outcome) | Err(outcome)) = self.try_to_send(&mut lane, &mut attempt).await;
+        let now = clock::now();
+        self.outbox.borrow_mut().finish(attempt, outcome, now);
+        self.idle.borrow_mut().push(lane);
+        self.ended_at.set(now.tick);
+        let _ = self.ended.0.try_send(());
+    }
+
+    /// The lane gets its instance back only if all went well with that.
+    async fn try_to_send(
+        &self,
+        lane: &mut Lane,
+        attempt: &mut Attempt,
+    ) -> Result<Outcome, Outcome> {
+        let retry = |error: io::Error| Outcome::Retry(error.to_string());
+        let mut instance = match lane.instance.take() {
+            Some(instance) => instance,
+            None => self
+                .sink
+                .plugin
+                .instantiate(lane.spill.clone())
+                .await
+                .map_err(|error| Outcome::Retry(error.to_string()))?,
+        };
+        let plan = match attempt.plan.take() {
+            Some(plan) => plan,
+            None => instance.plan().await?,
+        };
+        attempt.plan = Some(plan.clone());
+        self.outbox.borrow_mut().commit(attempt).map_err(retry)?;
+        instance.begin(&plan, &attempt.records).await?;
+        let mut is_bloated = false;
+        loop {
+            let Some(mut chunk) = self.outbox.borrow_mut().read(attempt).map_err(retry)? else {
+                break;
+            };
+            is_bloated |= chunk.records.data.len() > GIANT_BYTES;
+            let (rejects, ordered) = instance.write(&mut chunk).await?;
+            self.outbox
+                .borrow_mut()
+                .written(attempt, &chunk, &rejects, ordered, clock::now())
+                .map_err(retry)?;
+        }
+        let is_clear = self.outbox.borrow_mut().clear_to_send(attempt);
+        let outcome = if is_clear { instance.finish().await? } else { Outcome::NotSent };
+        // A guest's memory never shrinks, so only a new instance gives back what a giant record took.
+        lane.instance = (!is_bloated).then_some(instance);
+        Ok(outcome)
+    }
+}

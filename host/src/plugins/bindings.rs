@@ -1,0 +1,54 @@
+//! Code generated from the WIT contract, and conversions to and from its types.
+
+use std::mem::take;
+
+use edgebus_core::chunk::{Chunk, Packed, Reject};
+
+// The parser and enricher worlds use a subset of these types, and are called through them.
+wasmtime::component::bindgen!({
+    path: "../wit/0.1.0",
+    world: "sink",
+    imports: { "edgebus:plugin/http.send": async | trappable, default: trappable },
+    exports: { default: async },
+    with: { "edgebus:plugin/bodies.body": crate::net::Body },
+});
+
+pub use edgebus::plugin::{bodies, http, pipeline, types};
+pub use exports::edgebus::plugin::deliver;
+
+/// Moves the chunk's columns into the contract's type without copying them. [`give_back`] undoes it.
+pub fn lend(chunk: &mut Chunk) -> types::Chunk {
+    types::Chunk {
+        origin: types::Origin {
+            source: take(&mut chunk.origin.source),
+            name: take(&mut chunk.origin.name),
+        },
+        records: types::Packed {
+            data: take(&mut chunk.records.data),
+            ends: take(&mut chunk.records.ends),
+        },
+        offsets: take(&mut chunk.offsets),
+        ids: chunk.ids.as_flattened().to_vec(),
+        times: take(&mut chunk.times),
+        context: types::Packed { data: Vec::new(), ends: Vec::new() },
+    }
+}
+
+pub fn give_back(lent: types::Chunk, chunk: &mut Chunk) {
+    (chunk.origin.source, chunk.origin.name) = (lent.origin.source, lent.origin.name);
+    (chunk.records, chunk.offsets, chunk.times) = (packed(lent.records), lent.offsets, lent.times);
+}
+
+pub fn packed(types::Packed { data, ends }: types::Packed) -> Packed {
+    Packed { data, ends }
+}
+
+pub fn rejects(rejects: Vec<types::Reject>) -> Vec<Reject> {
+    rejects.into_iter().map(|types::Reject { index, reason }| Reject { index, reason }).collect()
+}
+
+impl From<types::SettingsError> for super::StartError {
+    fn from(types::SettingsError { key, message }: types::SettingsError) -> Self {
+        super::StartError::Settings { key, message }
+    }
+}

@@ -1,0 +1,92 @@
+//! Building the binary and the plugins, with whatever toolchain that takes.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use edgebus_plugin_build::{Toolchain, WASM_TARGET};
+
+use crate::{root, run, target_dir};
+
+pub const WINDOWS_TARGET: &str = "x86_64-pc-windows-gnu";
+
+/// Cargo, in the workspace, with a toolchain for the plugins at hand.
+pub fn cargo() -> Result<Command> {
+    Toolchain::install(WASM_TARGET)?;
+    Ok(in_workspace(&Toolchain::current()))
+}
+
+fn in_workspace(toolchain: &Toolchain) -> Command {
+    let mut cargo = toolchain.cargo();
+    cargo.current_dir(root()).env("EDGEBUS_PLUGIN_TARGET_DIR", target_dir().join("plugins"));
+    // `cargo run` describes xtask in these. Build scripts that watch them would run again and again.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}
+
+/// `cargo SUBCOMMAND` for another target, whose standard library is built if it cannot be installed.
+pub fn cargo_for(target: &str, subcommand: &str) -> Result<Command> {
+    Toolchain::install(WASM_TARGET)?;
+    if target == WINDOWS_TARGET && !cfg!(windows) {
+        crate::interop::require("x86_64-w64-mingw32-gcc", &["gcc-mingw-w64-x86-64"])?;
+    }
+    let toolchain = Toolchain::install(target)?;
+    let mut cargo = in_workspace(&toolchain);
+    cargo.args([subcommand, "--target", target]);
+    if !toolchain.has_std(target) {
+        cargo.arg("-Zbuild-std=std,panic_abort").env("RUSTC_BOOTSTRAP", "1");
+        cargo
+            .args(["--config=profile.release.panic='abort'", "--config=profile.dev.panic='abort'"]);
+    }
+    Ok(cargo)
+}
+
+pub fn binary(target: Option<&str>) -> Result<PathBuf> {
+    let mut cargo = match target {
+        Some(target) => cargo_for(target, "build")?,
+        None => cargo()?,
+    };
+    run(cargo.args(target.is_none().then_some("build")).args([
+        "--release",
+        "--locked",
+        "--package=edgebus",
+    ]))?;
+    let is_windows = target.map_or(cfg!(windows), |target| target.contains("windows"));
+    Ok(target_dir().join(target.unwrap_or_default()).join("release").join(if is_windows {
+        "edgebus.exe"
+    } else {
+        "edgebus"
+    }))
+}
+
+pub fn plugins(project: Option<&Path>) -> Result<Vec<PathBuf>> {
+    let toolchain = Toolchain::install(WASM_TARGET)?;
+    match project.map(std::path::absolute).transpose()? {
+        Some(project) => edgebus_plugin_build::build(
+            &toolchain,
+            &project,
+            &["--release".to_owned()],
+            &project.join("target"),
+        ),
+        None => {
+            edgebus_plugin_build::build_built_ins(&toolchain, root(), &target_dir().join("plugins"))
+        }
+    }
+}
+
+/// The plugins that misbehave on purpose. Gives their folder.
+pub fn test_plugins() -> Result<PathBuf> {
+    let (folder, selection) = (
+        target_dir().join("plugins"),
+        ["--profile=plugin", "--package=edgebus-unruly"].map(str::to_owned),
+    );
+    edgebus_plugin_build::build(&Toolchain::install(WASM_TARGET)?, root(), &selection, &folder)?;
+    Ok(folder)
+}

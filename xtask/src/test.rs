@@ -1,0 +1,72 @@
+//! The lints and the test suites.
+
+use std::process::Command;
+
+use anyhow::Result;
+use edgebus_plugin_build::{BUILT_INS, WASM_TARGET};
+
+use crate::build::{self, WINDOWS_TARGET, cargo};
+use crate::interop::{self, Wine};
+use crate::{planted_faults, root, run};
+
+/// The end-to-end tests that also run on the Windows build.
+const WINE_SUITES: [&str; 5] = ["files::", "text::", "buffer::", "crashes::", "windows::"];
+const FULL_SEEDS: &str = "0..100000";
+
+pub fn lint() -> Result<()> {
+    const DENY: [&str; 3] = ["--", "--deny", "warnings"];
+    run(cargo()?.args(["fmt", "--all", "--check"]))?;
+    run(cargo()?.args(["clippy", "--locked", "--workspace", "--all-targets"]).args(DENY))?;
+    run(build::cargo_for(WASM_TARGET, "clippy")?
+        .args(BUILT_INS.map(|name| format!("--package=edgebus-{name}")))
+        .args(DENY)
+        .env("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS", "-Ctarget-feature=+simd128"))?;
+    run(build::cargo_for(WINDOWS_TARGET, "clippy")?
+        .args(["--package=edgebus", "--package=edgebus-wine"])
+        .args(DENY))?;
+    let ruff = interop::ruff()?;
+    for words in [&["check"][..], &["format", "--check"]] {
+        run(Command::new(&ruff).args(words).args(["--no-cache", "tests"]).current_dir(root()))?;
+    }
+    Ok(())
+}
+
+pub fn test(interop: bool, full: bool) -> Result<()> {
+    let (binary, plugins) = (build::binary(None)?, build::test_plugins()?);
+    // In the release profile, which has wasmtime built already.
+    run(cargo()?.args(["test", "--release", "--package=edgebus"]))?;
+
+    // The end-to-end tests mostly wait, so more of them run at once than there are cores.
+    let suite = |threads: &str| -> Result<Command> {
+        let mut suite = cargo()?;
+        suite
+            .args(["test", "--workspace", "--exclude=edgebus", "--no-fail-fast"])
+            .env("RUST_TEST_THREADS", threads);
+        suite
+            .env("EDGEBUS_BIN", &binary)
+            .env("EDGEBUS_TEST_PLUGINS", &plugins)
+            .envs(full.then_some(("EDGEBUS_FULL", "1")));
+        Ok(suite)
+    };
+    run(&mut suite("4")?)?;
+    if interop {
+        interop::require("logrotate", &["logrotate"])?;
+        run(suite("1")?
+            .args(["--test=end_to_end", "--", "--ignored", "interop::"])
+            .env("PYTHONPATH", interop::te_sdk()?))?;
+        let wine = Wine::prepare()?;
+        wine.with_server(|| {
+            run(wine
+                .configure(&mut suite("2")?)
+                .args(["--test=end_to_end", "--", "--include-ignored", "--skip=unix_"])
+                .args(WINE_SUITES))
+        })?;
+    }
+    if full {
+        run(suite("1")?
+            .args(["--test=simulation", "--", "--nocapture"])
+            .env("EDGEBUS_SEEDS", FULL_SEEDS))?;
+        planted_faults::check()?;
+    }
+    Ok(())
+}
