@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,6 +16,13 @@ pub struct FileId {
     pub index: [u64; 2],
     /// Creation time, where the system has one that tells a reused index from the first use. Else 0.
     pub born_ns: i64,
+}
+
+impl FileId {
+    /// Whether only the device differs, which is what a remount does.
+    pub fn is_on_any_device(self, other: FileId) -> bool {
+        (self.index, self.born_ns) == (other.index, other.born_ns)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,6 +100,18 @@ impl dyn File {
         let read = self.read_at(buffer, offset)?;
         buffer.truncate(read);
         Ok(())
+    }
+
+    /// Syncs what an earlier process wrote to `range`. If its own sync failed, the system shows
+    /// those bytes but will never store them, unless they are written again.
+    pub fn sync_again(&self, range: Range<u64>) -> io::Result<()> {
+        const BLOCK_BYTES: u64 = 64 << 10;
+        let mut block = Vec::new();
+        for offset in range.clone().step_by(BLOCK_BYTES as usize) {
+            self.read_into(&mut block, offset, BLOCK_BYTES.min(range.end - offset) as usize)?;
+            self.write_at(&block, offset)?;
+        }
+        self.sync()
     }
 }
 

@@ -21,6 +21,10 @@ pub enum Trust {
     Given(Arc<ClientConfig>),
 }
 
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but needs no C library of its own"
+)]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -35,16 +35,19 @@ impl Replay {
         }
     }
 
-    /// Gives the span that must have been in a damaged entry before this one.
-    fn entry(&mut self, header: Header) -> Option<Span> {
-        let known = header.span.map(|span| (span, self.tailer.read_offset(span.generation)));
+    /// Gives the spans that must have been in damaged entries before this one.
+    fn entry(&mut self, header: Header) -> Vec<Span> {
         self.dead_letter_bytes = header.dead_letter_bytes;
-        let start = header.changes.iter().find_map(|change| {
-            if let Change::File(_, state) = change { Some(state.start.offset) } else { None }
-        });
-        header.changes.into_iter().for_each(|change| self.apply(change));
-        let (span, known) = known?;
-        Some(Span { from: known.or(start)?, to: span.from, ..span }).filter(|gap| gap.from < gap.to)
+        let mut gaps = Vec::new();
+        for change in header.changes {
+            if let Change::File(generation, state) = &change {
+                let from = self.tailer.read_offset(*generation).unwrap_or(state.start.offset);
+                let to = header.span.map_or(state.progress.read.offset, |span| span.from);
+                gaps.extend((from < to).then_some(Span { generation: *generation, from, to }));
+            }
+            self.apply(change);
+        }
+        gaps
     }
 }
 
@@ -57,6 +60,7 @@ impl Intake {
     ) -> io::Result<(Intake, Vec<SinkState>)> {
         let IntakeSettings { tailer, sinks, quota_bytes } = settings;
         Wal::discover(store)?;
+        let has_run = store.shared().segments.values().any(|&end| end > 0);
         let mut journals = BTreeMap::new();
         let had_files = JournalFile::sinks(store)?;
         for sink in had_files.iter().chain(&sinks).collect::<BTreeSet<_>>() {
@@ -99,12 +103,15 @@ impl Intake {
 
         // A source that was only renamed must not skip what it has yet to read.
         let earliest_ns = replay.sources.values().map(|state| state.started_ns).min();
+        // Nor may one whose state is lost.
+        let lost_ns = (has_run && replay.sinks.is_none()).then_some(0);
         let mut sources = Vec::new();
         for (index, name) in source_names.into_iter().enumerate() {
             let stored = replay.sources.remove(&name);
             let started_ns = stored
                 .map(|state| state.started_ns)
-                .or(earliest_ns.filter(|_| replay.tailer.has_tracks_of(index)));
+                .or(earliest_ns.filter(|_| replay.tailer.has_tracks_of(index)))
+                .or(lost_ns);
             replay.tailer.start_source(index, started_ns, now);
             let state = stored.unwrap_or(SourceState {
                 started_ns: started_ns.unwrap_or(now.unix_ns()),

@@ -81,6 +81,8 @@ pub struct DeadLetters {
     store: Arc<Store>,
     path: PathBuf,
     size: u64,
+    /// A failed write may have left bytes after `size`.
+    has_debris: bool,
     /// Letters of this run that are not committed yet.
     uncommitted: BTreeSet<Id>,
     /// Letters that an earlier run wrote and did not commit.
@@ -94,8 +96,15 @@ impl DeadLetters {
         let path = store.dead_letters().join(format!("{name}.ndjson"));
         let throttle = Throttle::new(5, format!("records were set aside in {}", path.display()));
         let (uncommitted, inherited) = Default::default();
-        let mut letters =
-            DeadLetters { store: store.clone(), path, size: 0, uncommitted, inherited, throttle };
+        let mut letters = DeadLetters {
+            store: store.clone(),
+            path,
+            size: 0,
+            has_debris: false,
+            uncommitted,
+            inherited,
+            throttle,
+        };
         if store.disk.stat(&letters.path).found().at(&letters.path)?.is_some() {
             letters.recover(committed).at(&letters.path)?;
         }
@@ -124,7 +133,7 @@ impl DeadLetters {
         }
         // Half a line is from a write that a crash cut short, and its record comes again.
         file.set_size(self.size)?;
-        file.sync()?;
+        file.sync_again(committed..self.size)?;
         self.store.disk.sync_folder(&self.store.dead_letters())
     }
 
@@ -144,11 +153,11 @@ impl DeadLetters {
         // Opened anew each time, so that people can move the file away.
         self.store.disk.create_folder(&self.store.dead_letters()).at(&self.path)?;
         let file = self.store.disk.create(&self.path).at(&self.path)?;
-        self.size = self.size.min(file.stat().at(&self.path)?.size);
-        match self.write(&*file, origin, &letters, now) {
-            Ok(size) => self.size = size,
-            Err(error) => return file.set_size(self.size).and(Err(error)).at(&self.path),
-        }
+        let size = file.stat().at(&self.path)?.size;
+        self.size = if self.has_debris { self.size.min(size) } else { size };
+        self.has_debris = true;
+        self.size = self.write(&*file, origin, &letters, now).at(&self.path)?;
+        self.has_debris = false;
         for letter in letters {
             self.uncommitted.insert(letter.id);
             let (file, path) = (&origin.name, self.path.display());
@@ -171,7 +180,8 @@ impl DeadLetters {
         let time = humantime::format_rfc3339_millis(
             SystemTime::UNIX_EPOCH + Duration::from_millis(now.unix_ms),
         );
-        let (mut size, mut block) = (file.stat()?.size, Vec::new());
+        file.set_size(self.size)?;
+        let (mut size, mut block) = (self.size, Vec::new());
         for (index, letter) in letters.iter().enumerate() {
             let line = Line {
                 id: format!("{:032x}", u128::from_be_bytes(letter.id)),

@@ -155,7 +155,6 @@ fn read_slot(
     {
         file.write_at(&vec![0; missing], frames.end)?;
     }
-    // The last process may have died between a write and its sync.
-    file.sync()?;
+    file.sync_again(0..frames.end)?;
     Ok(stored)
 }

@@ -48,6 +48,9 @@ pub struct FileState {
     pub path: String,
     pub id: FileId,
     pub progress: Progress,
+    /// The end of the file when it was first seen. Until reading gets there, it tells apart files
+    /// that share a long header.
+    pub first_end: Mark,
     /// Where reading began.
     pub start: Mark,
     pub history: History,

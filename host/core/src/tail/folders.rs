@@ -60,6 +60,11 @@ impl Folder {
         self.stale || self.pending.values().any(Pending::is_unsettled)
     }
 
+    /// Whether a lost track may yet turn up here.
+    pub fn may_hide_a_copy(&self) -> bool {
+        self.stale || self.pending.values().any(Pending::is_unexamined)
+    }
+
     /// Whether the last look may have missed a copy of this track.
     pub fn casts_doubt_on(&self, generation: Generation) -> bool {
         self.stale || self.pending.values().any(|pending| pending.may_copy(generation))
@@ -230,22 +235,30 @@ impl Tailer {
     ) {
         let Some(folder) = self.folders.get_mut(path) else { return };
         let mut pending = std::mem::take(&mut folder.pending);
+        let names: BTreeMap<_, _> =
+            pending.iter().map(|(name, pending)| (pending.id(), name.clone())).collect();
         found.reserve_exact(unknown.len());
         for (name, claim) in unknown {
-            let (mut earlier, location) =
-                (pending.remove(&name), Location { folder: path.clone(), name });
-            match self.disk.stat(&location.path()).found() {
+            let location = Location { folder: path.clone(), name };
+            let earlier = match self.disk.stat(&location.path()).found() {
                 Ok(Some(stat)) if stat.kind == Kind::File && !stat.deleted => {
-                    found.push(Found { location: location.clone(), stat, claim })
+                    found.push(Found { location: location.clone(), stat, claim });
+                    // What is known of a file follows it through a rename.
+                    let is_unseen = |name| {
+                        pending.get(name).is_some_and(|pending| pending.id() == FileId::default())
+                    };
+                    let name = names
+                        .get(&stat.id)
+                        .or(Some(&location.name).filter(|&name| is_unseen(name)));
+                    name.and_then(|name| pending.remove(name))
                 }
-                Ok(_) => continue,
-                Err(error) => earlier.get_or_insert_default().set_unreadable(
-                    &location,
-                    &error,
-                    now,
-                    &mut self.warnings,
-                ),
-            }
+                Ok(_) => None,
+                Err(error) => {
+                    let mut earlier = pending.remove(&location.name).unwrap_or_default();
+                    earlier.set_unreadable(&location, &error, now, &mut self.warnings);
+                    Some(earlier)
+                }
+            };
             folder.pending.extend(earlier.map(|earlier| (location.name, earlier)));
         }
     }

@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io;
 use std::time::Duration;
 
@@ -19,8 +20,8 @@ use crate::clock::{Now, Tick};
 use crate::disk::Stat;
 use crate::store::state::{Generation, Mark};
 
-/// How many tracks a file is compared with.
-const RELATIVES_MAX: usize = 16;
+/// How many tracks with a name, and how many without, a file is compared with.
+const RELATIVES_MAX: usize = 8;
 /// How long a twin waits after it stops growing. A rotation truncates the original only once its
 /// copy is synced, so a twin with a related name waits longer, and longer still if it is large.
 const TWIN_WAIT: Duration = Duration::from_secs(1);
@@ -65,33 +66,33 @@ pub struct Sample {
 
 impl Tailer {
     pub(super) fn identify(&mut self, mut found: Vec<Found>, now: Now) {
-        if !found.is_empty() {
-            let mut index = Index::new(&self.tracks);
-            found.retain_mut(|file| !self.match_by_id(file, &index, now));
-            // Originals go before their copies, and a file at a lost track's path before its look-alikes.
-            found.sort_by_cached_key(|file| {
-                let replaces = index.at(&file.location).any(|other| {
-                    self.tracks.get(&other).is_some_and(|other| other.reach != Reach::Named)
-                });
-                let name = file.location.text();
-                (
-                    name.ends_with(".gz"),
-                    !names::rotated_from(&name).is_empty(),
-                    !replaces,
-                    Reverse(file.stat.size),
-                )
-            });
-            let lost_in: BTreeSet<_> = self
-                .lost
-                .iter()
-                .filter_map(|lost| Some(self.tracks.get(lost)?.location.folder.clone()))
-                .collect();
-            for mut file in found {
-                // Two names of one new file are found together.
-                if !self.match_by_id(&mut file, &index, now) {
-                    let may_continue = lost_in.contains(&file.location.folder);
-                    self.match_by_content(file, may_continue, &mut index, now);
-                }
+        let mut index = if found.is_empty() { Index::default() } else { Index::new(&self.tracks) };
+        found.retain_mut(|file| !self.match_by_id(file, &index, now));
+        let lost = self
+            .lost
+            .iter()
+            .filter_map(|lost| self.tracks.get(lost))
+            .filter(|track| track.reach == Reach::Lost);
+        let lost_in: BTreeSet<_> = lost.map(|track| track.location.folder.clone()).collect();
+        self.hold_lost(now);
+
+        // Originals go before their copies, and a file at a lost track's path before its look-alikes.
+        found.sort_by_cached_key(|file| {
+            let is_unnamed =
+                |other| self.tracks.get(&other).is_some_and(|other| other.reach != Reach::Named);
+            let (name, replaces) = (file.location.text(), index.at(&file.location).any(is_unnamed));
+            (
+                name.ends_with(".gz"),
+                !names::rotated_from(&name).is_empty(),
+                !replaces,
+                Reverse(file.stat.size),
+            )
+        });
+        for mut file in found {
+            // Two names of one new file are found together.
+            if !self.match_by_id(&mut file, &index, now) {
+                let may_continue = lost_in.contains(&file.location.folder);
+                self.match_by_content(file, may_continue, &mut index, now);
             }
         }
         self.settle_lost(now);
@@ -101,11 +102,11 @@ impl Tailer {
     /// Says whether the file is dealt with.
     fn match_by_id(&mut self, file: &mut Found, index: &Index, now: Now) -> bool {
         for generation in index.with_id(file.stat.id) {
-            let Some(track) = self.tracks.get(&generation).filter(|track| track.id == file.stat.id)
-            else {
-                continue;
-            };
-            if track.history().truncated {
+            let Some(track) = self.tracks.get(&generation) else { continue };
+            let remounted = !track.is_reachable()
+                && track.id.born_ns != 0
+                && track.id.is_on_any_device(file.stat.id);
+            if track.history().truncated || !(track.id == file.stat.id || remounted) {
                 continue;
             }
             if track.reach == Reach::Named {
@@ -117,6 +118,10 @@ impl Tailer {
             }
             let track = &self.tracks[&generation];
             let Some(source) = self.source_after_move(track, file) else { continue };
+            // Without content or a birth time, only the name tells an empty file from a reuse of its id.
+            if track.is_blank() && track.id.born_ns == 0 && !names::shares_stem(&file.location.text(), &track.location.text()) {
+                continue;
+            }
             if track.is_blank() && file.stat.size > 0 {
                 if !matches!(file.claim, Claim::Matched(_)) {
                     file.claim =
@@ -127,6 +132,10 @@ impl Tailer {
             }
             match self.is_same_content(track, file) {
                 Ok(false) => self.lose(generation, true),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    self.folders.entry(file.location.folder.clone()).and_modify(|folder| folder.stale = true);
+                    return true;
+                }
                 // Reading checks again, and reports what keeps it from doing so.
                 Ok(true) | Err(_) => {
                     self.attach(generation, file, source, now);
@@ -157,7 +166,8 @@ impl Tailer {
         let mut content = Content::new(self.open_found(file)?, track.history().gzip);
         // The head is enough for a finished archive, and spares decompressing it at each rename.
         Ok(content.has(track.head)?
-            && ((drained && track.history().gzip) || content.has(track.read)?))
+            && ((drained && track.history().gzip)
+                || (content.has(track.read)? && content.has(track.mark_ahead())?)))
     }
 
     fn open_found(&self, file: &Found) -> io::Result<std::sync::Arc<dyn crate::disk::File>> {
@@ -180,11 +190,13 @@ impl Tailer {
             .folders
             .get_mut(&file.location.folder)
             .and_then(|folder| folder.pending.remove(&file.location.name));
-        if let Claim::Sibling { source, home, wanted } = &mut file.claim {
-            *wanted |= earlier.as_ref().is_some_and(|earlier| earlier.wanted)
-                || self.was_missed(&file.stat, *source, home, index);
+        if let Claim::Sibling { source, home, wanted: false } = &file.claim
+            && (earlier.as_ref().is_some_and(|earlier| earlier.wanted)
+                || self.was_missed(&file, *source, home, index))
+        {
+            file.claim = Claim::Sibling { source: *source, home: home.clone(), wanted: true };
         }
-        if !file.claim.is_wanted() && !may_continue {
+        if !file.claim.is_wanted() && !may_continue && !earlier.as_ref().is_some_and(Pending::is_unexamined) {
             return;
         }
         let mut pending = Pending::after(earlier, &file.stat, file.claim.is_wanted(), now.tick);
@@ -196,7 +208,10 @@ impl Tailer {
         };
         match doubt {
             Ok(None) => return,
-            Ok(Some(doubt)) => pending.doubt = doubt,
+            Ok(Some(doubt)) => {
+                log::debug!("{} waits: {doubt:x?}", file.location);
+                pending.doubt = doubt;
+            }
             Err(error) => {
                 pending.set_unreadable(&file.location, &error, now.tick, &mut self.warnings)
             }
@@ -207,18 +222,25 @@ impl Tailer {
     }
 
     /// Whether a sibling was written under the name `home` after the last file that was read there.
-    /// That can only be so while nothing has been read of the file that is there now.
-    fn was_missed(&mut self, sibling: &Stat, source: u16, home: &Location, index: &Index) -> bool {
-        let since_ns = self.since_ns(source, home, index);
-        let born_since = sibling.id.born_ns == 0 || sibling.id.born_ns >= since_ns;
-        if sibling.modified_ns <= since_ns || !born_since {
+    /// It cannot have been once something is read of the file that is there now, unless the two
+    /// start alike, and what was read is their common header.
+    fn was_missed(&mut self, sibling: &Found, source: u16, home: &Location, index: &Index) -> bool {
+        let (since_ns, stat) = (self.since_ns(source, home, index), sibling.stat);
+        if stat.modified_ns <= since_ns || (stat.id.born_ns != 0 && stat.id.born_ns < since_ns) {
             return false;
         }
-        let current =
-            self.folders.get(&home.folder).and_then(|folder| folder.names.get(&home.name)).copied();
-        current.is_none_or(|current| {
-            self.tracks[&current].read.offset == 0 || matches!(self.confirm(current), Ok(None))
-        })
+        let Some(&current) =
+            self.folders.get(&home.folder).and_then(|folder| folder.names.get(&home.name))
+        else {
+            return true;
+        };
+        let Track { head, read, .. } = *self.tracks[&current];
+        let starts_alike = |sample: Sample| {
+            sample.head.get(..head.offset as usize).is_none_or(|start| Mark::of_head(start) == head)
+        };
+        read.offset == 0
+            || self.sample(sibling).map_or(true, starts_alike)
+            || !matches!(self.confirm(current), Ok(Some(_)))
     }
 
     pub(super) fn since_ns(&self, source: u16, home: &Location, index: &Index) -> i64 {
@@ -253,35 +275,44 @@ impl Tailer {
             || (sample.format == Format::Blank && file.location.text().ends_with(".gz"));
         if is_gzip
             && !skips
-            && let Some(doubt) = self.unfinished_gzip(&mut sample, &relatives, pending, now.tick)?
+            && let Some(doubt) =
+                self.unfinished_gzip(file, &mut sample, &relatives, pending, now.tick)?
         {
             return Ok(Some(doubt));
         }
 
-        let mut twin_of = None;
+        let (mut twin_of, mut orphans) = (None, Vec::new());
         for generation in relatives {
             // Compared before it is confirmed, so that a truncation in between cannot pass for a difference.
             let end =
                 if twin_of.is_none() { self.repeated_by(generation, &mut sample)? } else { None };
-            let original = self.confirm(generation)?;
-            let replaced = match original {
+            let is_orphan = match self.confirm(generation)? {
                 None => true,
+                // An editor or rsync has put a new version in its place.
                 Some(mut original) => {
                     !is_gzip
                         && self.tracks[&generation].is_deleted()
                         && sample.content.has(original.end()?)?
                 }
             };
-            if replaced
-                && self.may_adopt(generation, file, is_gzip, pending)
-                && self.adopt(generation, file, &mut sample, now)?
-            {
+            if is_orphan && self.may_adopt(generation, file, is_gzip, pending) {
+                orphans.push(generation);
+            } else if self.tracks[&generation].is_reachable() {
+                twin_of = twin_of.or(end.map(|end| (generation, end)));
+            }
+        }
+        // Being a twin is the stronger evidence: an orphan's marks may cover no more than a header.
+        for generation in orphans.into_iter().filter(|_| twin_of.is_none()) {
+            let orphan = &self.tracks[&generation];
+            let is_stale = self.folders.get(&orphan.location.folder).is_some_and(|folder| folder.stale);
+            if orphan.reach == Reach::Lost && !orphan.history().truncated && is_stale {
+                // It may only have been renamed, which the next listing will show.
+                return Ok(Some(Doubt::Unexamined));
+            }
+            if self.adopt(generation, file, &mut sample, now)? {
                 index.add(generation, &self.tracks[&generation]);
                 return Ok(None);
             }
-            twin_of = twin_of.or(end
-                .filter(|_| self.tracks[&generation].is_reachable())
-                .map(|end| (generation, end)));
         }
         if !file.claim.is_wanted() {
             return Ok(None);
@@ -291,9 +322,28 @@ impl Tailer {
         {
             return Ok(Some(doubt));
         }
+        if !skips && self.live_file_is_unknown(file)? {
+            return Ok(Some(Doubt::Unexamined));
+        }
         let generation = self.start_track(file, &mut sample, index, now)?;
         index.add(generation, &self.tracks[&generation]);
         Ok(None)
+    }
+
+    /// Whether the file may be a copy of one that is not a track yet, and so was not compared with it.
+    fn live_file_is_unknown(&mut self, file: &Found) -> io::Result<bool> {
+        for live in names::rotated_from(&file.location.text()).iter().map(OsStr::new) {
+            let Some(folder) = self.folders.get(&file.location.folder) else { break };
+            let is_unknown = match (folder.names.get(live), folder.pending.get(live)) {
+                (Some(&track), _) => self.confirm(track)?.is_none(),
+                (None, Some(pending)) => pending.is_unexamined(),
+                (None, None) => folder.stale,
+            };
+            if is_unknown {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn sample(&self, file: &Found) -> io::Result<Sample> {
@@ -313,8 +363,10 @@ impl Tailer {
 
     /// The tracks that the file may be a copy of, by name or by its first bytes; the likeliest first.
     fn relatives(&self, file: &Found, head: &[u8], index: &Index) -> Vec<Generation> {
-        let mut relatives: BTreeSet<_> =
-            index.at(&file.location).chain(index.with_head(head)).collect();
+        let mut relatives: BTreeSet<_> = index.with_head(head).collect();
+        if file.stat.size > 0 {
+            relatives.extend(index.at(&file.location));
+        }
         for name in names::rotated_from(&file.location.text()) {
             relatives.extend(index.at(&file.location.sibling(&name)));
         }
@@ -323,43 +375,48 @@ impl Tailer {
             Some(common) => Mark::of_head(common) == track.head,
             None => track.is_reachable() || track.history().copy_end.is_some(),
         };
-        let mut relatives: Vec<_> = relatives
-            .into_iter()
-            .filter(|other| self.tracks.get(other).is_some_and(|other| fits(other)))
-            .collect();
-        relatives.sort_by_key(|generation| {
-            let track = &self.tracks[generation];
-            (
-                track.location != file.location,
-                track.reach == Reach::Gone,
-                Reverse(track.read.offset),
-            )
-        });
-        relatives.truncate(RELATIVES_MAX);
-        relatives
+        let name = file.location.text();
+        let rank = |generation: Generation| {
+            let track = self.tracks.get(&generation).filter(|track| fits(track))?;
+            let is_named_after = [&*name, names::without_gz(&name)].contains(&&*track.location.text());
+            let left = Reverse(track.unnamed_ms().unwrap_or(u64::MAX));
+            Some((track.reach == Reach::Named, left, !is_named_after, track.is_rotated(), Reverse(track.read.offset), generation))
+        };
+        let mut ranked: Vec<_> = relatives.into_iter().filter_map(rank).collect();
+        ranked.sort_unstable();
+        // Those with a name and those without must not crowd each other out.
+        let likeliest = ranked.chunk_by(|one, next| one.0 == next.0).flat_map(|kind| kind.iter().take(RELATIVES_MAX));
+        likeliest.map(|&(.., generation)| generation).collect()
     }
 
     /// A compressor reads its input long before the output shows it, so an unfinished archive says
     /// nothing about how far it reaches.
     fn unfinished_gzip(
         &self,
+        file: &Found,
         sample: &mut Sample,
         relatives: &[Generation],
         pending: &Pending,
         now: Tick,
     ) -> io::Result<Option<Doubt>> {
+        let name = file.location.text();
+        let is_named = |track: &Track| {
+            track.reach == Reach::Named && track.location.text() == names::without_gz(&name)
+        };
+        let is_input = |track: &Track| {
+            track.is_reachable() && !track.history().gzip && (track.is_rotated() || is_named(track))
+        };
         let inputs: Vec<_> =
-            relatives.iter().copied().filter(|other| self.tracks[other].is_reachable()).collect();
+            relatives.iter().copied().filter(|other| is_input(&self.tracks[other])).collect();
         let quiet = now - pending.changed_at;
         let is_cut = |content: &Content| matches!(content.ending(), Some((_, Ending::Cut)));
         let unfinished = if quiet >= GZIP_WAIT {
             false
         } else if sample.format == Format::Blank || is_cut(&sample.content) {
             true
-        } else if relatives.iter().all(|other| self.tracks[other].is_reachable()) && quiet.is_zero()
-        {
+        } else if quiet.is_zero() && inputs.iter().any(|input| is_named(&self.tracks[input])) {
             // Not decompressed while it may still be growing.
-            !inputs.is_empty()
+            true
         } else {
             !relatives.is_empty() && sample.content.end().map(|_| is_cut(&sample.content))?
         };
@@ -385,11 +442,11 @@ impl Tailer {
         pending: &Pending,
     ) -> bool {
         let track = &self.tracks[&generation];
-        if track.is_blank() || (track.history().truncated && track.id == file.stat.id) {
+        let is_known = track.read.offset > 0 || (!track.is_blank() && !track.history().gzip);
+        if !is_known || (track.history().truncated && track.id.is_on_any_device(file.stat.id)) {
             return false;
         }
-        let remounted = track.location == file.location
-            && (track.id.index, track.id.born_ns) == (file.stat.id.index, file.stat.id.born_ns);
+        let remounted = track.location == file.location && track.id.is_on_any_device(file.stat.id);
         let predates = track
             .unnamed_ms()
             .is_none_or(|unnamed_ms| file.stat.modified_ns / 1_000_000 <= unnamed_ms as i64);
@@ -409,19 +466,23 @@ impl Tailer {
         let track = &self.tracks[&generation];
         let Some(source) = self.source_after_move(track, file) else { return Ok(false) };
         let mut progress = track.progress();
-        if !(sample.head.len() as u64 >= progress.head.offset
-            && sample.content.has(progress.read)?)
+        // A copy may have grown since it was sampled, up to the moment of the truncation.
+        sample.head = sample.content.head()?;
+        let mut first_end = track.first_end;
+        if !(sample.content.has(progress.head)?
+            && sample.content.has(progress.read)?
+            && sample.content.has(track.mark_ahead())?)
         {
             let end = sample.content.end()?;
             if track.history().copy_end != Some(end) {
                 return Ok(false);
             }
+            first_end = end;
             if progress.read.offset > end.offset {
                 (progress.read, progress.in_long_line) = (end, false);
             }
-            progress.head = super::head_mark(
-                &sample.head[..sample.head.len().min(progress.head.offset as usize)],
-            );
+            progress.head =
+                Mark::of_head(&sample.head[..sample.head.len().min(progress.head.offset as usize)]);
         }
         let all_read =
             sample.content.ending().is_some_and(|(length, _)| length == progress.read.offset);
@@ -430,7 +491,7 @@ impl Tailer {
         self.close(generation);
         let track = self.track_mut(generation);
         track.set_progress(progress);
-        track.id = file.stat.id;
+        track.first_end = first_end;
         let history = &mut track.rare().history;
         (history.gzip, history.copy_end, history.truncated) =
             (sample.format == Format::Gzip, None, false);

@@ -12,6 +12,7 @@ const SAME_HEAD_MAX: usize = 8;
 
 type Keyed = BTreeSet<(u64, Generation)>;
 
+#[derive(Default)]
 pub struct Index {
     ids: Keyed,
     /// By location, and by home.
@@ -21,7 +22,7 @@ pub struct Index {
 }
 
 fn id_key(id: FileId) -> u64 {
-    id.index[0] ^ id.index[1] ^ id.device.rotate_left(32)
+    id.index[0] ^ id.index[1]
 }
 
 fn place_keys(track: &Track) -> impl Iterator<Item = u64> + use<> {

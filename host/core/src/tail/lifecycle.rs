@@ -1,17 +1,18 @@
 //! A track's life: started, attached to a name, lost, held by its handle, gone, forgotten.
 
 use std::io;
-use std::path::Path;
 use std::time::Duration;
 
+use super::Tailer;
 use super::content::{Content, Format};
+use super::folders::Folder;
 use super::handles::Need;
 use super::identify::{Claim, Found, Sample};
 use super::index::Index;
 use super::names::{self, Dated};
+use super::survey::ACTIVE;
 use super::text::Cutter;
 use super::track::{Location, Reach, Rest, Track};
-use super::{Tailer, head_mark};
 use crate::clock::{Now, Tick};
 use crate::disk::IoResultExt;
 use crate::store::state::{FileState, Generation, History, Mark, Progress};
@@ -41,13 +42,13 @@ impl Tailer {
     ) -> io::Result<Generation> {
         let (source, home) = match &file.claim {
             Claim::Sibling { source, home, .. } => (*source, Some((**home).clone())),
-            Claim::Matched(source) => (*source, self.live_name_of(&file.location)),
+            Claim::Matched(source) => (*source, live_name_of(&file.location, index)),
             Claim::Stray => unreachable!("a stray is never wanted"),
         };
         let since_ns = self.since_ns(source, home.as_ref().unwrap_or(&file.location), index);
         let gzip = sample.format == Format::Gzip;
-        let mut progress =
-            Progress { head: head_mark(&sample.head), since_ns, ..Progress::default() };
+        let (head, first_end) = first_marks(sample, file.stat.size)?;
+        let mut progress = Progress { head, since_ns, ..Progress::default() };
         if self.starts_at_end(source) && gzip {
             progress.drained_size = Some(file.stat.size);
         } else if self.starts_at_end(source) {
@@ -58,6 +59,7 @@ impl Tailer {
         let state = FileState {
             path: String::new(),
             id: file.stat.id,
+            first_end,
             start: progress.read,
             progress,
             history,
@@ -67,15 +69,6 @@ impl Tailer {
         self.unsaved.insert(generation);
         self.attach(generation, file, source, now);
         Ok(generation)
-    }
-
-    /// `app.log` for `app.log.1`, if both are there.
-    fn live_name_of(&self, location: &Location) -> Option<Location> {
-        let (name, folder) = (location.text(), self.folders.get(&location.folder)?);
-        let is_live = |live: &String| {
-            name.starts_with(live) && folder.names.contains_key(Path::new(live).as_os_str())
-        };
-        names::rotated_from(&name).into_iter().rfind(is_live).map(|live| location.sibling(&live))
     }
 
     fn last_line_end(&mut self, source: u16, sample: &mut Sample, size: u64) -> io::Result<Mark> {
@@ -112,6 +105,15 @@ impl Tailer {
                 (home.map(|home| home.to_string()), None, None);
             self.unsaved.insert(generation);
         }
+        log::debug!(
+            "{generation:x} is at {}, read up to {} of {}",
+            file.location,
+            track.read.offset,
+            file.stat.size
+        );
+        if std::mem::replace(&mut track.id, file.stat.id) != file.stat.id {
+            self.unsaved.insert(generation);
+        }
         let unchanged = track.is_drained(&file.stat) && !track.has_redo();
         (track.location, track.source, track.reach) =
             (file.location.clone(), Some(source), Reach::Named);
@@ -128,8 +130,8 @@ impl Tailer {
         }
         self.unchained.insert(file.location.folder.clone());
         self.handles.set_need(generation, Need::Busy);
-        // A file that has just appeared or moved is opened too, so that it can be followed anywhere.
-        if !unchanged || (self.has_surveyed && !track.history().gzip) {
+        // A file that has just changed or moved is opened too, so that it can be followed anywhere.
+        if !unchanged || (now.tick - track.changed_at < ACTIVE && !track.history().gzip) {
             track.cleared = false;
             self.flagged.insert(generation);
             self.mark_unread(generation);
@@ -154,6 +156,7 @@ impl Tailer {
         if track.is_reachable() {
             (track.reach, track.cleared) = (Reach::Lost, false);
             self.lost.push(generation);
+            log::debug!("{generation:x} has left {}; truncated: {truncated}", track.location);
         }
         if truncated {
             track.rare().history.truncated = true;
@@ -198,14 +201,33 @@ impl Tailer {
             return Ok(None);
         };
         let track = &self.tracks[&generation];
-        if !(content.has(track.head)? && (track.history().gzip || content.has(track.read)?)) {
+        if !(content.has(track.head)?
+            && (track.history().gzip
+                || (content.has(track.read)? && content.has(track.mark_ahead())?)))
+        {
             self.lose(generation, true);
             return Ok(None);
         }
         Ok(Some(content))
     }
 
-    /// Deals with the lost tracks that no file has continued.
+    /// Goes on through their handles with the lost tracks that have one.
+    pub(super) fn hold_lost(&mut self, now: Now) {
+        for generation in self.lost.clone() {
+            let is_lost =
+                self.tracks.get(&generation).is_some_and(|track| track.reach == Reach::Lost);
+            let Some(file) = self.handles.get(generation).filter(|_| is_lost) else { continue };
+            let deleted = file.stat().is_ok_and(|stat| stat.deleted);
+            let track = self.track_mut(generation);
+            (track.reach, track.changed_at, track.rare().held) =
+                (Reach::Held, now.tick, Some((now.unix_ms, deleted)));
+            self.handles.set_need(generation, Need::Pinned);
+            self.flagged.insert(generation);
+            self.mark_unread(generation);
+        }
+    }
+
+    /// Gives up the lost tracks that no file has continued.
     pub(super) fn settle_lost(&mut self, now: Now) {
         for generation in std::mem::take(&mut self.lost) {
             let Some(track) =
@@ -213,20 +235,10 @@ impl Tailer {
             else {
                 continue;
             };
-            if self
-                .folders
-                .get(&track.location.folder)
-                .is_some_and(|folder| folder.casts_doubt_on(generation))
-            {
+            let in_doubt =
+                self.folders.get(&track.location.folder).is_some_and(Folder::may_hide_a_copy);
+            if in_doubt || self.handles.get(generation).is_some() {
                 self.lost.push(generation);
-            } else if let Some(file) = self.handles.get(generation) {
-                let deleted = file.stat().is_ok_and(|stat| stat.deleted);
-                let track = self.track_mut(generation);
-                (track.reach, track.changed_at, track.rare().held) =
-                    (Reach::Held, now.tick, Some((now.unix_ms, deleted)));
-                self.handles.set_need(generation, Need::Pinned);
-                self.flagged.insert(generation);
-                self.mark_unread(generation);
             } else {
                 self.report_gone(generation, now.tick);
                 self.bury(generation, now);
@@ -353,7 +365,7 @@ impl Tailer {
             let link = |&generation: &Generation| {
                 let track = &self.tracks[&generation];
                 let name = track.location.text();
-                let dated = Dated::of(&name).filter(|_| !track.superseded && !track.is_blank())?;
+                let dated = Dated::of(&name).filter(|_| !track.superseded)?;
                 Some((dated.chain(&name), dated.order, generation))
             };
             let named =
@@ -378,11 +390,39 @@ impl Tailer {
         let has_surveyed = self.has_surveyed;
         let track = self.track_mut(generation);
         track.superseded = true;
-        if has_surveyed && !track.history().gzip {
+        if (has_surveyed || now - track.changed_at < ACTIVE) && !track.history().gzip {
             // Its last lines must not be overtaken by its successor's first.
-            (track.changed_at, track.cleared) = (now, false);
+            track.changed_at = if has_surveyed { now } else { track.changed_at };
+            track.cleared = false;
             self.flagged.insert(generation);
             self.mark_unread(generation);
         }
     }
+}
+
+/// The marks at the start and at the end of a new file. Zeros that run to its end may be space that
+/// the writer has reserved and will fill, so no mark covers those.
+fn first_marks(sample: &mut Sample, size: u64) -> io::Result<(Mark, Mark)> {
+    let (head, mut end) = (&sample.head[..], Vec::new());
+    if sample.format == Format::Plain {
+        let from = size.saturating_sub(Mark::BYTES as u64);
+        sample.content.read_into(&mut end, from, (size - from) as usize)?;
+    }
+    Ok(match end[..] {
+        [.., 0, 0] => (
+            Mark::of_head(
+                &head[..head.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)],
+            ),
+            Mark::default(),
+        ),
+        _ if end.len() == Mark::BYTES => (Mark::of_head(head), Mark::new(size, &end)),
+        _ => (Mark::of_head(head), Mark::default()),
+    })
+}
+
+/// `app.log` for `app.log.1`, if a file is or was known by that name.
+fn live_name_of(location: &Location, index: &Index) -> Option<Location> {
+    let name = location.text();
+    let shorter = names::rotated_from(&name).into_iter().filter(|live| name.starts_with(live));
+    shorter.map(|live| location.sibling(&live)).rfind(|live| index.at(live).next().is_some())
 }

@@ -48,7 +48,7 @@ use self::handles::Handles;
 use self::track::{Location, Reach, Rest, Track};
 use crate::clock::Now;
 use crate::disk::{Disk, FileId};
-use crate::store::state::{Change, FileState, Generation, Mark, Progress, Redo, Span};
+use crate::store::state::{Change, FileState, Generation, Progress, Redo, Span};
 use crate::throttle::Throttle;
 
 /// A group of files, and how to read them.
@@ -291,10 +291,4 @@ impl Tailer {
             .filter_map(|(path, folder)| Some((path.to_path_buf(), folder.stamp?.0)));
         std::mem::take(&mut self.folders_changed).then(|| present.collect())
     }
-}
-
-/// The part of a file's first bytes that identifies it. Zeros at the end may be space that the
-/// writer has reserved and will fill.
-fn head_mark(head: &[u8]) -> Mark {
-    Mark::of_head(&head[..head.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)])
 }

@@ -12,7 +12,7 @@ use crate::throttle::Throttle;
 /// An error this short is a lock or a rotation under way. Until then, the file's folder waits for it.
 const UNREADABLE_WAIT: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub enum Doubt {
     #[default]
     Unexamined,
@@ -49,12 +49,10 @@ impl Pending {
     /// What is known of a file that has this `stat` now.
     pub fn after(earlier: Option<Pending>, stat: &Stat, wanted: bool, now: Tick) -> Pending {
         let seen = (stat.id, stat.size, stat.modified_ns);
-        let same_file = |earlier: &Pending| {
-            earlier.seen.0 == stat.id || matches!(earlier.doubt, Doubt::Unreadable { .. })
-        };
-        let earlier = earlier
-            .filter(same_file)
-            .unwrap_or(Pending { first_seen_at: now, ..Pending::default() });
+        let mut earlier = earlier.unwrap_or_default();
+        if earlier.id() != stat.id {
+            earlier.first_seen_at = now;
+        }
         let changed = earlier.seen != seen;
         Pending {
             wanted,
@@ -63,6 +61,10 @@ impl Pending {
             changed_at: if changed { now } else { earlier.changed_at },
             ..earlier
         }
+    }
+
+    pub fn id(&self) -> FileId {
+        self.seen.0
     }
 
     pub fn original(&self) -> Option<Generation> {
@@ -107,9 +109,19 @@ impl Pending {
         !matches!(self.doubt, Doubt::Skipped { .. } | Doubt::Unreadable { reported: true, .. })
     }
 
+    pub fn is_unexamined(&self) -> bool {
+        matches!(
+            self.doubt,
+            Doubt::Unexamined
+                | Doubt::Unreadable { reported: false, .. }
+                | Doubt::Unfinished { .. }
+        )
+    }
+
     /// Whether it may be a copy of the track whose end is not known.
     pub fn may_copy(&self, generation: Generation) -> bool {
         match &self.doubt {
+            Doubt::Unexamined => true,
             Doubt::Unreadable { reported, .. } => !reported,
             Doubt::Unfinished { inputs } => inputs.contains(&generation),
             _ => false,

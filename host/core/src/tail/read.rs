@@ -2,10 +2,10 @@
 
 use std::io;
 
+use super::Tailer;
 use super::content::{Content, Ending};
 use super::text::{Cutter, Lines, More};
 use super::track::Rest;
-use super::{Tailer, head_mark};
 use crate::chunk::{
     CHUNK_BYTES, CHUNK_RECORDS_MAX, Chunk, GIANT_BYTES, Id, Origin, file_record_id,
 };
@@ -23,7 +23,7 @@ pub struct Reading {
     /// For the records that did not decode, their offset and their bytes as the file has them.
     pub undecoded: Vec<(u64, Vec<u8>)>,
     pub long_line: Option<LongLinePart>,
-    pub span: Option<Span>,
+    pub span: Span,
     pub step: Step,
 }
 
@@ -159,9 +159,13 @@ impl Tailer {
         let head_holds = head
             .get(..before.head.offset as usize)
             .is_some_and(|known| Mark::of_head(known) == before.head);
+        let later_marks = [
+            track.mark_ahead(),
+            if back < Mark::BYTES { Mark::of_head(head) } else { Mark::default() },
+        ];
         if !mark_holds
             || !head_holds
-            || (!gzip && back < Mark::BYTES && !content.has(Mark::of_head(head))?)
+            || !(gzip || (content.has(later_marks[0])? && content.has(later_marks[1])?))
         {
             self.lose(generation, true);
             return Ok(None);
@@ -177,7 +181,7 @@ impl Tailer {
             }
         } else if taken.end.offset > window.from {
             (progress.read, progress.in_long_line) = (taken.end, in_long_line);
-            progress.head = head_mark(
+            progress.head = Mark::of_head(
                 &head[..head.len().min(taken.end.offset.try_into().unwrap_or(usize::MAX))],
             );
             if track.history().home.is_none() {
@@ -234,7 +238,12 @@ impl Tailer {
                 .map(|(index, place)| (offsets[index], input[place].to_vec()))
                 .collect(),
             chunk: Chunk { origin, records, offsets, ids, times: Vec::new() },
-            span: long_line.is_none().then_some(Span { generation, from, to: taken.end.offset }),
+            // A long line goes to dead letters, so the WAL has none of it to lose.
+            span: Span {
+                generation,
+                from,
+                to: if long_line.is_some() { from } else { taken.end.offset },
+            },
             long_line,
             step: Step { generation, progress, rest },
         }))
@@ -328,6 +337,8 @@ fn long_line_part(cutter: Cutter<'_>, input: &[u8], more: More) -> (usize, usize
     {
         return (cutter.without_line_end(&part[..end]).len(), end, false);
     }
+    // Something is left for a last part to say that the line has ended.
+    let part = &part[..part.len().saturating_sub(cutter.unit_bytes())];
     // A part of UTF-8 should stay text, so it ends between characters.
     let whole = str::from_utf8(part)
         .err()

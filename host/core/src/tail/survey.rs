@@ -17,7 +17,7 @@ const SWEEP_PERIOD_MIN: Duration = Duration::from_secs(1);
 const FOLDERS_PER_SWEEP: usize = 256;
 /// An open file that changed this recently is polled in every survey, since notifications may not
 /// come: on network shares, and on Windows while the writer holds the file.
-const ACTIVE: Duration = Duration::from_secs(30);
+pub const ACTIVE: Duration = Duration::from_secs(30);
 /// What a pass finds is cleared for reading by the next. This bounds the passes over a busy folder.
 const PASSES_MAX: usize = 4;
 
@@ -95,8 +95,13 @@ impl Tailer {
     }
 
     fn pass(&mut self, now: Now) {
-        let mut grown = Vec::new();
-        for generation in std::mem::take(&mut self.flagged) {
+        let (mut flagged, mut grown) =
+            (Vec::from_iter(std::mem::take(&mut self.flagged)), Vec::new());
+        // Rotated files last, so that all a writer put there before it moved on is seen with what followed.
+        flagged.sort_by_cached_key(|generation| {
+            self.tracks.get(generation).is_some_and(|track| track.is_rotated())
+        });
+        for generation in flagged {
             match self.refresh(generation, now.tick) {
                 Ok(true) => grown.push(generation),
                 Ok(false) => {}

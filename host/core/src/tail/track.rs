@@ -89,6 +89,7 @@ pub struct Track {
     pub id: FileId,
     pub head: Mark,
     pub read: Mark,
+    pub first_end: Mark,
     pub start: Mark,
     pub since_ns: i64,
     rare: Option<Box<Rare>>,
@@ -123,12 +124,13 @@ pub struct Rare {
 
 impl Track {
     pub fn new(location: Location, state: FileState) -> Track {
-        let FileState { id, progress, start, history, .. } = state;
+        let FileState { id, progress, first_end, start, history, .. } = state;
         let mut track = Track {
             location,
             id,
             head: Mark::default(),
             read: Mark::default(),
+            first_end,
             start,
             since_ns: 0,
             rare: None,
@@ -152,7 +154,14 @@ impl Track {
 
     pub fn state(&self) -> FileState {
         let (path, history) = (self.location.to_string(), self.history().clone());
-        FileState { path, id: self.id, progress: self.progress(), start: self.start, history }
+        FileState {
+            path,
+            id: self.id,
+            progress: self.progress(),
+            first_end: self.first_end,
+            start: self.start,
+            history,
+        }
     }
 
     pub fn progress(&self) -> Progress {
@@ -220,6 +229,15 @@ impl Track {
     /// Whether it was seen to grow well after `other` had begun, which a predecessor does not.
     pub fn is_written_alongside(&self, other_first_seen_at: Tick) -> bool {
         self.grew_at > other_first_seen_at + LAST_FLUSH
+    }
+
+    /// The furthest mark in what is not read yet, or an empty one.
+    pub fn mark_ahead(&self) -> Mark {
+        let marks = self.history().copy_end.into_iter().chain([self.first_end]);
+        marks
+            .filter(|mark| mark.offset > self.read.offset)
+            .max_by_key(|mark| mark.offset)
+            .unwrap_or_default()
     }
 
     /// Nothing is known of its content.

@@ -11,6 +11,8 @@ pub struct Header {
     pub records: u32,
     pub record_bytes: u32,
     pub written_ms: u64,
+    /// How much of the WAL before this entry was not yet synced when it was written.
+    pub unsynced_bytes: u64,
     /// The size of the intake's dead letters, this entry's included.
     pub dead_letter_bytes: u64,
     pub origin: Origin,

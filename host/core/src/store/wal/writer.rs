@@ -47,20 +47,20 @@ impl Wal {
         Ok(())
     }
 
-    /// Replays the entries from `checkpoint` on, and cuts off a damaged end. `replay` gives back a
-    /// span that is missing before the entry's own, if there is one. New entries go after `floor`.
+    /// Replays the entries from `checkpoint` on, and cuts off a damaged end. `replay` gives back the
+    /// spans that are missing before an entry. New entries go after `floor`.
     pub fn recover(
         store: &Arc<Store>,
         checkpoint: Place,
         floor: Place,
-        mut replay: impl FnMut(Header) -> Option<Span>,
+        mut replay: impl FnMut(Header) -> Vec<Span>,
     ) -> io::Result<Wal> {
         let mut starts: Vec<u64> =
             store.shared().segments.range(checkpoint.offset..).map(|(&start, _)| start).collect();
         if starts.is_empty() {
             starts.push(checkpoint.offset);
         }
-        let (mut end, mut last) = (checkpoint, None);
+        let (mut end, mut surely_synced, mut last) = (checkpoint, 0, None);
         for start in starts {
             let path = segment_path(store, start);
             let (file, mut spans) = (store.disk.create(&path).at(&path)?, Spans::default());
@@ -70,9 +70,12 @@ impl Wal {
                     offset: frame.end,
                     record: frame.header.first_record + u64::from(frame.header.records),
                 };
-                [frame.header.span, replay(frame.header)]
+                surely_synced = frame.address - frame.header.unsynced_bytes;
+                frame
+                    .header
+                    .span
                     .into_iter()
-                    .flatten()
+                    .chain(replay(frame.header))
                     .for_each(|span| spans.add(span));
             });
             scanned.at(&path)?;
@@ -81,6 +84,9 @@ impl Wal {
         let (start, file, spans) = last.expect("there is a segment");
         let path = segment_path(store, start);
         cut_tail(store, Frames::whole(&*file, start).at(&path)?, end.offset).at(&path)?;
+        // The last process may have died between a write and its sync.
+        file.sync_again(surely_synced.saturating_sub(start)..end.offset - start).at(&path)?;
+        store.disk.sync_folder(&store.wal()).at(&path)?;
 
         end.record = end.record.max(floor.record);
         let mut shared = store.shared();
@@ -151,6 +157,7 @@ impl Wal {
             records: chunk.len() as u32,
             record_bytes: chunk.records.data.len() as u32,
             written_ms: now.unix_ms,
+            unsynced_bytes: self.unsynced_bytes(),
             ..Header::default()
         }
     }
@@ -269,7 +276,6 @@ impl Wal {
     }
 }
 
-/// Also syncs: the last process may have died between a write and its sync.
 fn cut_tail(store: &Store, segment: Frames<'_>, intact_end: u64) -> io::Result<()> {
     if intact_end < segment.end {
         // The copy is a courtesy. A full disk must not keep the log from opening.
@@ -286,6 +292,5 @@ fn cut_tail(store: &Store, segment: Frames<'_>, intact_end: u64) -> io::Result<(
         );
         segment.file.set_size(intact_end - segment.start)?;
     }
-    segment.file.sync()?;
-    store.disk.sync_folder(&store.wal())
+    Ok(())
 }

@@ -1,0 +1,90 @@
+//! The same job for each collector: tail, parse, add a label, buffer on disk with checksums and
+//! saved offsets, and post JSON arrays.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use edgebus_tests::collector::command;
+use edgebus_tests::site::Site;
+
+use crate::drain::Job;
+
+pub enum Racer {
+    Edgebus,
+    FluentBit(PathBuf),
+    Vector(PathBuf),
+}
+
+impl Racer {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Racer::Edgebus => "edgebus",
+            Racer::FluentBit(_) => "Fluent Bit",
+            Racer::Vector(_) => "Vector",
+        }
+    }
+
+    /// Writes its config into the site. With TLS, the CA is the site's `ca.pem`.
+    pub fn prepare(
+        &self,
+        site: &Site,
+        receiver: SocketAddr,
+        Job { gzip, tls, .. }: Job,
+    ) -> Result<Command> {
+        let [logs, state, ca] =
+            ["logs", "state", "ca.pem"].map(|name| site.path(name).display().to_string());
+        let (url, compression) = (
+            format!("{}://{receiver}/logbus", if tls { "https" } else { "http" }),
+            if gzip { "gzip" } else { "none" },
+        );
+        let when = |condition, line: String| if condition { line } else { String::new() };
+        fs::create_dir(&state)?;
+        let (binary, name, config) = match self {
+            Racer::Edgebus => {
+                let config = format!(
+                    "APPID=bench\nTAIL_FILE=logs/*.log\nPUSH_URL={url}\nLABELS=site edge7\nCOMPRESS_FORMAT={compression}\n"
+                );
+                site.write_config("logBus.conf", &config);
+                let mut edgebus = site.command("run");
+                edgebus.envs(tls.then_some(("SSL_CERT_FILE", ca)));
+                return Ok(edgebus);
+            }
+            Racer::FluentBit(binary) => {
+                fs::write(site.path("parsers.conf"), "[PARSER]\n name json\n format json\n")?;
+                let options = when(gzip, " compress gzip\n".to_owned())
+                    + &when(tls, format!(" tls on\n tls.ca_file {ca}\n"));
+                let config = format!(
+                    "[SERVICE]\n flush 1\n log_level warn\n parsers_file parsers.conf\n storage.path {state}\n storage.checksum on\n\
+                     [INPUT]\n name tail\n path {logs}/*.log\n read_from_head on\n refresh_interval 1\n parser json\n\
+                     \x20buffer_chunk_size 262144\n buffer_max_size 262144\n db {state}/tail.db\n db.locking on\n storage.type filesystem\n\
+                     [FILTER]\n name record_modifier\n match *\n record site edge7\n\
+                     [OUTPUT]\n name http\n match *\n host {}\n port {}\n uri /logbus\n format json\n json_date_key false\n\
+                     \x20log_response_payload off\n retry_limit no_limits\n{options}",
+                    receiver.ip(),
+                    receiver.port()
+                );
+                (binary, "fluent-bit.conf", config)
+            }
+            Racer::Vector(binary) => {
+                let trust = when(tls, format!("tls.ca_file = '{ca}'\n"));
+                let config = format!(
+                    "data_dir = '{state}'\nhealthchecks.enabled = false\n\
+                     [sources.files]\ntype = 'file'\ninclude = ['{logs}/*.log']\nmax_read_bytes = 262144\n\
+                     [transforms.label]\ntype = 'remap'\ninputs = ['files']\n\
+                     source = '. = object!(parse_json!(.message)); .site = \"edge7\"'\n\
+                     [sinks.out]\ntype = 'http'\ninputs = ['label']\nuri = '{url}'\ncompression = '{compression}'\nencoding.codec = 'json'\n\
+                     batch.timeout_secs = 1\nbatch.max_bytes = 2000000\nrequest.concurrency = 4\nacknowledgements.enabled = true\n\
+                     buffer.type = 'disk'\nbuffer.max_size = 4294967296\n{trust}"
+                );
+                (binary, "vector.toml", config)
+            }
+        };
+        fs::write(site.path(name), config)?;
+        let mut peer = command(binary);
+        peer.arg("--config").arg(site.path(name));
+        Ok(peer)
+    }
+}

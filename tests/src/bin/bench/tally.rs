@@ -1,0 +1,64 @@
+//! A receiver that only counts, so that it keeps up.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use edgebus_tests::certificates::Identity;
+use edgebus_tests::receiver::read_body;
+use edgebus_tests::server::{Answer, Server, response};
+use memchr::memmem;
+
+#[derive(Default)]
+pub struct Counts {
+    pub records: AtomicU64,
+    /// The sum of the records' numbers, which shows a loss that a repeat makes up for.
+    pub seq_sum: AtomicU64,
+    pub labels: AtomicU64,
+    pub wire_bytes: AtomicU64,
+}
+
+pub struct Tally {
+    pub server: Server,
+    pub counts: Arc<Counts>,
+}
+
+impl Tally {
+    pub fn start(tls: Option<&Identity>) -> Tally {
+        let counts = Arc::<Counts>::default();
+        let shared = counts.clone();
+        let server =
+            Server::http(tls.map(|identity| identity.server.clone()), move |head, body| {
+                let body = read_body(head, body)?;
+                let (mut records, mut seq_sum) = (0, 0);
+                for at in memmem::find_iter(&body, b"\"seq\":") {
+                    let digits = body[at + b"\"seq\":".len()..]
+                        .iter()
+                        .take_while(|byte| byte.is_ascii_digit());
+                    (records, seq_sum) = (
+                        records + 1,
+                        seq_sum + digits.fold(0, |seq, digit| seq * 10 + u64::from(digit - b'0')),
+                    );
+                }
+                shared.labels.fetch_add(
+                    memmem::find_iter(&body, b"\"site\":\"edge7\"").count() as u64,
+                    Ordering::SeqCst,
+                );
+                shared.wire_bytes.fetch_add(head.body_bytes(), Ordering::SeqCst);
+                shared.seq_sum.fetch_add(seq_sum, Ordering::SeqCst);
+                shared.records.fetch_add(records, Ordering::SeqCst);
+                Ok(Answer::Send(response(200, r#"{"code":0}"#)))
+            });
+        Tally { server, counts }
+    }
+
+    pub fn records(&self) -> u64 {
+        self.counts.records.load(Ordering::SeqCst)
+    }
+
+    /// Whether the records from 0 up to `count` came once each, with their label.
+    pub fn is_exactly(&self, count: u64) -> bool {
+        let found = [&self.counts.records, &self.counts.labels, &self.counts.seq_sum]
+            .map(|found| found.load(Ordering::SeqCst));
+        found == [count, count, count * (count - 1) / 2]
+    }
+}
