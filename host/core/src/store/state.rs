@@ -48,9 +48,8 @@ pub struct FileState {
     pub path: String,
     pub id: FileId,
     pub progress: Progress,
-    /// The end of the file when it was first seen. Until reading gets there, it tells apart files
-    /// that share a long header.
-    pub first_end: Mark,
+    /// The last line end that was seen, read or not. It tells apart files that share a long header.
+pub seen: Mark,
     /// Where reading began.
     pub start: Mark,
     pub history: History,

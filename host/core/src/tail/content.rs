@@ -115,6 +115,15 @@ impl Content {
         Ok(mark.offset == 0 || self.mark_at(mark.offset)? == Some(mark))
     }
 
+    /// The mark at the last line feed near `size`. What follows that may still be taken back, and
+    /// zeros may be space that the writer has reserved.
+    pub fn last_line_mark(&mut self, size: u64) -> io::Result<Option<Mark>> {
+        let (from, mut bytes) = (size.saturating_sub(2 * Mark::BYTES as u64), Vec::new());
+        self.read_into(&mut bytes, from, (size - from) as usize)?;
+        let end = memchr::memrchr(b'\n', &bytes).map(|feed| feed + 1).filter(|&end| from == 0 || end >= Mark::BYTES);
+        Ok(end.map(|end| Mark::new(from + end as u64, &bytes[..end])))
+    }
+
     /// The mark at the end of the content. With gzip this decompresses the whole file.
     pub fn end(&mut self) -> io::Result<Mark> {
         let Some(inflater) = &mut self.inflater else {

@@ -119,7 +119,10 @@ impl Tailer {
             let track = &self.tracks[&generation];
             let Some(source) = self.source_after_move(track, file) else { continue };
             // Without content or a birth time, only the name tells an empty file from a reuse of its id.
-            if track.is_blank() && track.id.born_ns == 0 && !names::shares_stem(&file.location.text(), &track.location.text()) {
+            if track.is_blank()
+                && track.id.born_ns == 0
+                && !names::shares_stem(&file.location.text(), &track.location.text())
+            {
                 continue;
             }
             if track.is_blank() && file.stat.size > 0 {
@@ -133,7 +136,9 @@ impl Tailer {
             match self.is_same_content(track, file) {
                 Ok(false) => self.lose(generation, true),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    self.folders.entry(file.location.folder.clone()).and_modify(|folder| folder.stale = true);
+                    self.folders
+                        .entry(file.location.folder.clone())
+                        .and_modify(|folder| folder.stale = true);
                     return true;
                 }
                 // Reading checks again, and reports what keeps it from doing so.
@@ -196,7 +201,10 @@ impl Tailer {
         {
             file.claim = Claim::Sibling { source: *source, home: home.clone(), wanted: true };
         }
-        if !file.claim.is_wanted() && !may_continue && !earlier.as_ref().is_some_and(Pending::is_unexamined) {
+        if !file.claim.is_wanted()
+            && !may_continue
+            && !earlier.as_ref().is_some_and(Pending::is_unexamined)
+        {
             return;
         }
         let mut pending = Pending::after(earlier, &file.stat, file.claim.is_wanted(), now.tick);
@@ -283,28 +291,24 @@ impl Tailer {
 
         let (mut twin_of, mut orphans) = (None, Vec::new());
         for generation in relatives {
-            // Compared before it is confirmed, so that a truncation in between cannot pass for a difference.
-            let end =
-                if twin_of.is_none() { self.repeated_by(generation, &mut sample)? } else { None };
-            let is_orphan = match self.confirm(generation)? {
-                None => true,
-                // An editor or rsync has put a new version in its place.
-                Some(mut original) => {
-                    !is_gzip
-                        && self.tracks[&generation].is_deleted()
-                        && sample.content.has(original.end()?)?
+            match self.compare(generation, &mut sample, is_gzip, twin_of.is_none()) {
+                Ok((_, true)) if self.may_adopt(generation, file, is_gzip, pending) => {
+                    orphans.push(generation)
                 }
-            };
-            if is_orphan && self.may_adopt(generation, file, is_gzip, pending) {
-                orphans.push(generation);
-            } else if self.tracks[&generation].is_reachable() {
-                twin_of = twin_of.or(end.map(|end| (generation, end)));
+                Ok((Some(end), _)) if self.tracks[&generation].is_reachable() => {
+                    twin_of = Some((generation, end))
+                }
+                // A relative that stays unreadable must not keep this file from being read.
+                Err(error) if !pending.has_failed_long() => return Err(error),
+                _ => {}
             }
         }
+        orphans.sort_by_key(|orphan| Reverse(self.tracks[orphan].read.offset));
         // Being a twin is the stronger evidence: an orphan's marks may cover no more than a header.
         for generation in orphans.into_iter().filter(|_| twin_of.is_none()) {
             let orphan = &self.tracks[&generation];
-            let is_stale = self.folders.get(&orphan.location.folder).is_some_and(|folder| folder.stale);
+            let is_stale =
+                self.folders.get(&orphan.location.folder).is_some_and(|folder| folder.stale);
             if orphan.reach == Reach::Lost && !orphan.history().truncated && is_stale {
                 // It may only have been renamed, which the next listing will show.
                 return Ok(Some(Doubt::Unexamined));
@@ -322,12 +326,34 @@ impl Tailer {
         {
             return Ok(Some(doubt));
         }
-        if !skips && self.live_file_is_unknown(file)? {
+        if !skips && !pending.has_failed_long() && self.live_file_is_unknown(file)? {
             return Ok(Some(Doubt::Unexamined));
         }
         let generation = self.start_track(file, &mut sample, index, now)?;
         index.add(generation, &self.tracks[&generation]);
         Ok(None)
+    }
+
+    /// Gives the sample's end if it repeats the track, and whether the track needs another file.
+    fn compare(
+        &mut self,
+        generation: Generation,
+        sample: &mut Sample,
+        is_gzip: bool,
+        seeks_twin: bool,
+    ) -> io::Result<(Option<Mark>, bool)> {
+        // Compared before it is confirmed, so that a truncation in between cannot pass for a difference.
+        let end = if seeks_twin { self.repeated_by(generation, sample)? } else { None };
+        let is_orphan = match self.confirm(generation)? {
+            None => true,
+            // An editor or rsync has put a new version in its place.
+            Some(mut original) => {
+                !is_gzip
+                    && self.tracks[&generation].is_deleted()
+                    && sample.content.has(original.end()?)?
+            }
+        };
+        Ok((end, is_orphan))
     }
 
     /// Whether the file may be a copy of one that is not a track yet, and so was not compared with it.
@@ -378,14 +404,24 @@ impl Tailer {
         let name = file.location.text();
         let rank = |generation: Generation| {
             let track = self.tracks.get(&generation).filter(|track| fits(track))?;
-            let is_named_after = [&*name, names::without_gz(&name)].contains(&&*track.location.text());
+            let is_named_after =
+                [&*name, names::without_gz(&name)].contains(&&*track.location.text());
             let left = Reverse(track.unnamed_ms().unwrap_or(u64::MAX));
-            Some((track.reach == Reach::Named, left, !is_named_after, track.is_rotated(), Reverse(track.read.offset), generation))
+            Some((
+                track.reach == Reach::Named,
+                left,
+                !is_named_after,
+                track.is_rotated(),
+                Reverse(track.read.offset),
+                generation,
+            ))
         };
         let mut ranked: Vec<_> = relatives.into_iter().filter_map(rank).collect();
         ranked.sort_unstable();
         // Those with a name and those without must not crowd each other out.
-        let likeliest = ranked.chunk_by(|one, next| one.0 == next.0).flat_map(|kind| kind.iter().take(RELATIVES_MAX));
+        let likeliest = ranked
+            .chunk_by(|one, next| one.0 == next.0)
+            .flat_map(|kind| kind.iter().take(RELATIVES_MAX));
         likeliest.map(|&(.., generation)| generation).collect()
     }
 
@@ -450,8 +486,8 @@ impl Tailer {
         let predates = track
             .unnamed_ms()
             .is_none_or(|unnamed_ms| file.stat.modified_ns / 1_000_000 <= unnamed_ms as i64);
-        let is_near = file.claim.is_wanted()
-            || names::shares_stem(&file.location.text(), &track.home().text());
+        let is_near = names::shares_stem(&file.location.text(), &track.home().text())
+            || (matches!(file.claim, Claim::Matched(_)) && track.read.offset > 0);
         is_near && (predates || remounted || is_gzip || pending.original() == Some(generation))
     }
 
@@ -464,25 +500,34 @@ impl Tailer {
         now: Now,
     ) -> io::Result<bool> {
         let track = &self.tracks[&generation];
-        let Some(source) = self.source_after_move(track, file) else { return Ok(false) };
+        // A file of another name may share no more than a header, so it does not join the track's series.
+        let stranger = match file.claim {
+            Claim::Matched(source)
+                if !names::shares_stem(&file.location.text(), &track.home().text()) =>
+            {
+                Some(source)
+            }
+            _ => None,
+        };
+        let Some(source) = stranger.or_else(|| self.source_after_move(track, file)) else {
+            return Ok(false);
+        };
         let mut progress = track.progress();
         // A copy may have grown since it was sampled, up to the moment of the truncation.
         sample.head = sample.content.head()?;
-        let mut first_end = track.first_end;
-        if !(sample.content.has(progress.head)?
-            && sample.content.has(progress.read)?
-            && sample.content.has(track.mark_ahead())?)
-        {
-            let end = sample.content.end()?;
-            if track.history().copy_end != Some(end) {
+        let has_read = sample.content.has(progress.head)? && sample.content.has(progress.read)?;
+        let (ahead, mut seen) = (track.mark_ahead(), track.seen);
+        if !(has_read && sample.content.has(ahead)?) {
+            // Lines written between the copy and the truncation are not in the copy.
+            seen = sample.content.end()?;
+            let is_short_copy = has_read && track.history().truncated && seen.offset < ahead.offset && progress.read.offset > 0;
+            if !is_short_copy && track.history().copy_end != Some(seen) {
                 return Ok(false);
             }
-            first_end = end;
-            if progress.read.offset > end.offset {
-                (progress.read, progress.in_long_line) = (end, false);
+            if progress.read.offset > seen.offset {
+                (progress.read, progress.in_long_line) = (seen, false);
             }
-            progress.head =
-                Mark::of_head(&sample.head[..sample.head.len().min(progress.head.offset as usize)]);
+            progress.head = Mark::of_head(&sample.head[..sample.head.len().min(progress.head.offset as usize)]);
         }
         let all_read =
             sample.content.ending().is_some_and(|(length, _)| length == progress.read.offset);
@@ -491,7 +536,10 @@ impl Tailer {
         self.close(generation);
         let track = self.track_mut(generation);
         track.set_progress(progress);
-        track.first_end = first_end;
+        track.seen = seen;
+        if stranger.is_some() {
+            (track.location, track.rare().history.home) = (file.location.clone(), None);
+        }
         let history = &mut track.rare().history;
         (history.gzip, history.copy_end, history.truncated) =
             (sample.format == Format::Gzip, None, false);

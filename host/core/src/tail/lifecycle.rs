@@ -47,7 +47,8 @@ impl Tailer {
         };
         let since_ns = self.since_ns(source, home.as_ref().unwrap_or(&file.location), index);
         let gzip = sample.format == Format::Gzip;
-        let (head, first_end) = first_marks(sample, file.stat.size)?;
+        let head = settled_head(sample, file.stat.size)?;
+let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)? }.unwrap_or_default();
         let mut progress = Progress { head, since_ns, ..Progress::default() };
         if self.starts_at_end(source) && gzip {
             progress.drained_size = Some(file.stat.size);
@@ -59,7 +60,7 @@ impl Tailer {
         let state = FileState {
             path: String::new(),
             id: file.stat.id,
-            first_end,
+            seen,
             start: progress.read,
             progress,
             history,
@@ -400,24 +401,17 @@ impl Tailer {
     }
 }
 
-/// The marks at the start and at the end of a new file. Zeros that run to its end may be space that
-/// the writer has reserved and will fill, so no mark covers those.
-fn first_marks(sample: &mut Sample, size: u64) -> io::Result<(Mark, Mark)> {
-    let (head, mut end) = (&sample.head[..], Vec::new());
-    if sample.format == Format::Plain {
-        let from = size.saturating_sub(Mark::BYTES as u64);
-        sample.content.read_into(&mut end, from, (size - from) as usize)?;
+/// The first bytes that will not change. Zeros that run to the end of the file may be space that
+/// the writer has reserved and will fill.
+fn settled_head(sample: &mut Sample, size: u64) -> io::Result<Mark> {
+    let (mut head, mut end) = (&sample.head[..], Vec::new());
+    if head.last() == Some(&0) && sample.format == Format::Plain {
+        sample.content.read_into(&mut end, size.saturating_sub(2), 2)?;
     }
-    Ok(match end[..] {
-        [.., 0, 0] => (
-            Mark::of_head(
-                &head[..head.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)],
-            ),
-            Mark::default(),
-        ),
-        _ if end.len() == Mark::BYTES => (Mark::of_head(head), Mark::new(size, &end)),
-        _ => (Mark::of_head(head), Mark::default()),
-    })
+    if end == [0, 0] {
+        head = &head[..head.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
+    }
+    Ok(Mark::of_head(head))
 }
 
 /// `app.log` for `app.log.1`, if a file is or was known by that name.

@@ -18,6 +18,7 @@
 //! is remembered. So a copy-and-truncate rotation repeats no line, wherever it is interrupted.
 
 mod content;
+mod failure;
 mod folders;
 mod handles;
 mod identify;
@@ -99,7 +100,7 @@ pub struct Tailer {
     lost: Vec<Generation>,
     /// Tracks with bytes that are not in the WAL.
     unread: BTreeSet<Generation>,
-    failing: BTreeMap<Generation, turns::Failure>,
+    failing: BTreeMap<Generation, failure::Failure>,
     /// Folders where it may have changed which files are superseded.
     unchained: BTreeSet<Arc<PathBuf>>,
     /// Tracks whose state is not in the WAL.

@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use super::failure::Failure;
 use super::track::Location;
 use crate::clock::Tick;
 use crate::disk::{FileId, Stat};
@@ -17,7 +18,7 @@ pub enum Doubt {
     #[default]
     Unexamined,
     Unreadable {
-        since: Tick,
+        failure: Failure,
         reported: bool,
     },
     /// A gzip file that is still being written, perhaps from one of `inputs`.
@@ -92,16 +93,20 @@ impl Pending {
         now: Tick,
         warnings: &mut Throttle,
     ) {
-        let (since, was_reported) = if let Doubt::Unreadable { since, reported } = self.doubt {
-            (since, reported)
-        } else {
-            (now, false)
+        let (earlier, was_reported) = match self.doubt {
+            Doubt::Unreadable { failure, reported } => (Some(failure), reported),
+            _ => (None, false),
         };
-        let reported = now - since >= UNREADABLE_WAIT;
+        let reported = self.has_failed_long();
         if reported && !was_reported {
             warnings.warn(now, format_args!("cannot read {location}: {error}; trying again"));
         }
-        self.doubt = Doubt::Unreadable { since, reported };
+        self.doubt = Doubt::Unreadable { failure: Failure::after(earlier, now), reported };
+    }
+
+    /// Whether examining it has failed for so long that the fault may be another file's.
+    pub fn has_failed_long(&self) -> bool {
+        matches!(self.doubt, Doubt::Unreadable { failure, .. } if failure.has_lasted(UNREADABLE_WAIT))
     }
 
     /// Whether each survey has to look at it again.

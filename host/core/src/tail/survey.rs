@@ -105,18 +105,10 @@ impl Tailer {
             match self.refresh(generation, now.tick) {
                 Ok(true) => grown.push(generation),
                 Ok(false) => {}
-                Err(error) => {
-                    self.read_failed(generation, &error, now.tick);
-                    self.flagged.extend(
-                        self.tracks
-                            .get(&generation)
-                            .filter(|track| !track.cleared)
-                            .map(|_| generation),
-                    );
-                }
-            }
-        }
-        let found = self.list_folders(now);
+                Err(error) => self.look_failed(generation, &error, now.tick),
+}
+}
+let found = self.list_folders(now);
         self.identify(found, now);
         for generation in grown {
             let Some(track) = self.tracks.get(&generation).filter(|track| track.is_reachable())
@@ -130,9 +122,16 @@ impl Tailer {
             // A track that `identify` has flagged was seen again after the folder was.
             if in_doubt || self.flagged.contains(&generation) {
                 self.flagged.insert(generation);
-            } else {
-                self.clear(generation, now.tick);
+            } else if let Err(error) = self.clear(generation, now.tick) {
+                self.look_failed(generation, &error, now.tick);
             }
+        }
+    }
+
+    /// Once the failure has lasted, the sweep is what tries again.
+    fn look_failed(&mut self, generation: Generation, error: &io::Error, now: Tick) {
+        if !self.read_failed(generation, error, now) {
+            self.flagged.insert(generation);
         }
     }
 
@@ -190,15 +189,23 @@ impl Tailer {
         Ok(stat.filter(|stat| stat.id == track.id && !stat.deleted))
     }
 
-    fn clear(&mut self, generation: Generation, now: Tick) {
-        self.track_mut(generation).cleared = true;
-        // Opened now, the file can still be read if it is deleted while reading is behind or paused.
-        if self.tracks[&generation].rest == Rest::Unread
-            && self.handles.has_room()
-            && let Ok(Some(content)) = self.content_of(generation)
-        {
-            self.handles.keep(generation, content.file(), now);
+    fn clear(&mut self, generation: Generation, now: Tick) -> io::Result<()> {
+        let track = &self.tracks[&generation];
+        if track.rest == Rest::Unread {
+            let size = Some(track.size).filter(|&size| size > track.seen.offset && !track.history().gzip);
+            // Taken before the older marks are confirmed, so that it cannot come from other content.
+            let seen = size.zip(self.content_of(generation)?).map(|(size, mut content)| content.last_line_mark(size));
+            let seen = seen.transpose()?.flatten();
+            let Some(content) = self.confirm(generation)? else { return Ok(()) };
+            let track = self.track_mut(generation);
+            track.seen = seen.unwrap_or(track.seen);
+            // Kept open, the file can still be read if it is deleted while reading is behind or paused.
+            if self.handles.has_room() {
+                self.handles.keep(generation, content.file(), now);
+            }
         }
+        self.track_mut(generation).cleared = true;
+        Ok(())
     }
 
     fn sweep(&mut self, now: Now) {

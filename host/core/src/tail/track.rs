@@ -89,7 +89,7 @@ pub struct Track {
     pub id: FileId,
     pub head: Mark,
     pub read: Mark,
-    pub first_end: Mark,
+    pub seen: Mark,
     pub start: Mark,
     pub since_ns: i64,
     rare: Option<Box<Rare>>,
@@ -124,13 +124,13 @@ pub struct Rare {
 
 impl Track {
     pub fn new(location: Location, state: FileState) -> Track {
-        let FileState { id, progress, first_end, start, history, .. } = state;
+        let FileState { id, progress, seen, start, history, .. } = state;
         let mut track = Track {
             location,
             id,
             head: Mark::default(),
             read: Mark::default(),
-            first_end,
+            seen,
             start,
             since_ns: 0,
             rare: None,
@@ -158,7 +158,7 @@ impl Track {
             path,
             id: self.id,
             progress: self.progress(),
-            first_end: self.first_end,
+            seen: self.seen,
             start: self.start,
             history,
         }
@@ -233,7 +233,7 @@ impl Track {
 
     /// The furthest mark in what is not read yet, or an empty one.
     pub fn mark_ahead(&self) -> Mark {
-        let marks = self.history().copy_end.into_iter().chain([self.first_end]);
+        let marks = self.history().copy_end.into_iter().chain([self.seen]);
         marks
             .filter(|mark| mark.offset > self.read.offset)
             .max_by_key(|mark| mark.offset)

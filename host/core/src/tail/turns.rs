@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
+use super::failure::Failure;
 use super::handles::Need;
 use super::names::{self, Age};
 use super::text::More;
@@ -20,13 +21,9 @@ const LAST_LINE_WAIT_IN_QUEUE: Duration = Duration::from_secs(1);
 const GROWING: Duration = Duration::from_secs(2);
 /// A read error this short is a lock, so the lane waits. After that it goes on, and retries slow down.
 const FAILURE_WAIT: Duration = Duration::from_secs(5);
+const FAILURE_RETRY: Duration = Duration::from_millis(50);
 /// With more unread files than this, the lanes are not sorted anew after every survey.
 const RESORT_ALWAYS_MAX: usize = 1024;
-
-pub struct Failure {
-    since: Tick,
-    retry_at: Tick,
-}
 
 struct Lane {
     key: u64,
@@ -108,7 +105,7 @@ impl Tailer {
                             return Some(reading);
                         }
                         Ok(None) => drop(self.failing.remove(&generation)),
-                        Err(error) => self.read_failed(generation, &error, now),
+                        Err(error) => _ = self.read_failed(generation, &error, now),
                     }
                     continue;
                 }
@@ -135,10 +132,14 @@ impl Tailer {
         let Some(source) = track.source.map(usize::from).filter(|_| self.is_active(track)) else {
             return Turn::StepAside;
         };
-        if let Some(failure) =
-            self.failing.get(&generation).filter(|failure| now < failure.retry_at)
+        match self
+            .failing
+            .get(&generation)
+            .map(|failure| (failure.has_lasted(FAILURE_WAIT), now - failure.last_at()))
         {
-            return if now - failure.since < FAILURE_WAIT { Turn::Wait } else { Turn::StepAside };
+            Some((false, ago)) if ago < FAILURE_RETRY => return Turn::Wait,
+            Some((true, ago)) if ago < FAILURE_WAIT || !track.cleared => return Turn::StepAside,
+            _ => {}
         }
         let decoder_is_taken = self
             .inflating
@@ -170,15 +171,17 @@ impl Tailer {
         }
     }
 
-    pub(super) fn read_failed(&mut self, generation: Generation, error: &io::Error, now: Tick) {
-        let failure =
-            self.failing.entry(generation).or_insert(Failure { since: now, retry_at: now });
-        let lasting = now - failure.since >= FAILURE_WAIT;
-        failure.retry_at = now + if lasting { FAILURE_WAIT } else { Duration::from_millis(50) };
-        if let Some(track) = self.tracks.get(&generation).filter(|_| lasting) {
+    /// Says whether the failure has lasted.
+pub(super) fn read_failed(&mut self, generation: Generation, error: &io::Error, now: Tick) -> bool {
+        let failure = Failure::after(self.failing.get(&generation).copied(), now);
+        self.failing.insert(generation, failure);
+        if let Some(track) =
+            self.tracks.get(&generation).filter(|_| failure.has_lasted(FAILURE_WAIT))
+        {
             self.warnings
                 .warn(now, format_args!("cannot read {}: {error}; trying again", track.location));
         }
+        failure.has_lasted(FAILURE_WAIT)
     }
 
     fn sort_lanes(&mut self, now: Tick) {

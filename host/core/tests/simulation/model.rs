@@ -84,8 +84,8 @@ impl Model {
             let fault = match earlier {
                 _ if self.is_damaged => continue,
                 _ if first_id != *id => "changed its id",
-_ if self.has_holes => continue,
-_ if first_record != *record => "entered the WAL twice",
+                _ if self.has_holes => continue,
+                _ if first_record != *record => "entered the WAL twice",
                 _ if destination.acknowledged.contains(record) => {
                     "was sent again after it was acknowledged"
                 }
@@ -117,7 +117,11 @@ _ if first_record != *record => "entered the WAL twice",
         for Sent { line, record, .. } in sent.iter().filter(|_| stores) {
             let is_ordered = kind(line) == "user";
             let passed_by = if is_ordered { destination.last } else { destination.last_ordered };
-            if destination.stored.insert(line.clone()) && *record < passed_by && !self.is_damaged && !self.has_holes {
+            if destination.stored.insert(line.clone())
+                && *record < passed_by
+                && !self.is_damaged
+                && !self.has_holes
+            {
                 return Err(format!("{line:.12} was overtaken, though order matters"));
             }
             destination.last = destination.last.max(*record);

@@ -158,7 +158,7 @@ impl Writer {
             .unwrap_or(&"ok");
         let padding = if *kind == "long" { RECORD_BYTES_MAX } else { random.usize(..120) };
         let label = format!("{}-{}", self.name, self.seq);
-format!("{label} {kind} {:.padding$}", label.repeat(padding / label.len() + 1))
+        format!("{label} {kind} {:.padding$}", label.repeat(padding / label.len() + 1))
     }
 
     fn write(&mut self, files: &mut Files, random: &mut Rng) {
