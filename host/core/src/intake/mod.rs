@@ -104,11 +104,7 @@ impl Intake {
             self.fail(&error, now);
         }
         Pace::Idle {
-            by: if self.tailer.is_restless(now.tick) {
-                self.survey_at
-            } else {
-                now.tick + IDLE_PERIOD
-            },
+            by: if self.tailer.is_restless() { self.survey_at } else { now.tick + IDLE_PERIOD },
         }
     }
 

@@ -49,7 +49,7 @@ pub struct FileState {
     pub id: FileId,
     pub progress: Progress,
     /// The last line end that was seen, read or not. It tells apart files that share a long header.
-pub seen: Mark,
+    pub seen: Mark,
     /// Where reading began.
     pub start: Mark,
     pub history: History,
@@ -85,7 +85,8 @@ pub struct Redo {
 pub struct History {
     /// The path that it was written under, once it has been rotated away from there.
     pub home: Option<String>,
-    pub gzip: bool,
+    /// For a gzip file, a mark in its compressed bytes.
+    pub gzip: Option<Mark>,
     /// The end of a copy that was seen beside the file. Reading may pass it, and then this is all
     /// that tells the copy from a new file once the original is truncated.
     pub copy_end: Option<Mark>,

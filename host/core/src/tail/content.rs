@@ -120,7 +120,9 @@ impl Content {
     pub fn last_line_mark(&mut self, size: u64) -> io::Result<Option<Mark>> {
         let (from, mut bytes) = (size.saturating_sub(2 * Mark::BYTES as u64), Vec::new());
         self.read_into(&mut bytes, from, (size - from) as usize)?;
-        let end = memchr::memrchr(b'\n', &bytes).map(|feed| feed + 1).filter(|&end| from == 0 || end >= Mark::BYTES);
+        let end = memchr::memrchr(b'\n', &bytes)
+            .map(|feed| feed + 1)
+            .filter(|&end| from == 0 || end >= Mark::BYTES);
         Ok(end.map(|end| Mark::new(from + end as u64, &bytes[..end])))
     }
 

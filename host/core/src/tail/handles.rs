@@ -41,8 +41,11 @@ impl Handles {
         self.open.get(&generation).map(|handle| &handle.file)
     }
 
-    pub fn generations(&self) -> impl Iterator<Item = Generation> {
-        self.open.keys().copied()
+    pub fn pinned(&self) -> impl Iterator<Item = Generation> {
+        self.open
+            .iter()
+            .filter(|(_, handle)| handle.need == Need::Pinned)
+            .map(|(&generation, _)| generation)
     }
 
     pub fn has_room(&self) -> bool {

@@ -21,7 +21,8 @@ use crate::disk::Stat;
 use crate::store::state::{Generation, Mark};
 
 /// How many tracks with a name, and how many without, a file is compared with.
-const RELATIVES_MAX: usize = 8;
+const NAMED_RELATIVES_MAX: usize = 8;
+const UNNAMED_RELATIVES_MAX: usize = 64;
 /// How long a twin waits after it stops growing. A rotation truncates the original only once its
 /// copy is synced, so a twin with a related name waits longer, and longer still if it is large.
 const TWIN_WAIT: Duration = Duration::from_secs(1);
@@ -64,6 +65,14 @@ pub struct Sample {
     pub head: Vec<u8>,
 }
 
+impl Sample {
+    pub fn compressed_end(&self) -> io::Result<Option<Mark>> {
+        (self.format == Format::Gzip)
+            .then(|| Content::new(self.content.file().clone(), false).end())
+            .transpose()
+    }
+}
+
 impl Tailer {
     pub(super) fn identify(&mut self, mut found: Vec<Found>, now: Now) {
         let mut index = if found.is_empty() { Index::default() } else { Index::new(&self.tracks) };
@@ -101,7 +110,18 @@ impl Tailer {
 
     /// Says whether the file is dealt with.
     fn match_by_id(&mut self, file: &mut Found, index: &Index, now: Now) -> bool {
-        for generation in index.with_id(file.stat.id) {
+        // Several lives may have had this id. The latest is the likeliest.
+        let mut lives: Vec<_> = index.with_id(file.stat.id).collect();
+        lives.sort_by_key(|life| {
+            self.tracks.get(life).map(|track| {
+                (
+                    track.reach != Reach::Named,
+                    Reverse(track.unnamed_ms().unwrap_or(u64::MAX)),
+                    Reverse(track.read.offset),
+                )
+            })
+        });
+        for generation in lives {
             let Some(track) = self.tracks.get(&generation) else { continue };
             let remounted = !track.is_reachable()
                 && track.id.born_ns != 0
@@ -118,11 +138,15 @@ impl Tailer {
             }
             let track = &self.tracks[&generation];
             let Some(source) = self.source_after_move(track, file) else { continue };
-            // Without content or a birth time, only the name tells an empty file from a reuse of its id.
-            if track.is_blank()
-                && track.id.born_ns == 0
-                && !names::shares_stem(&file.location.text(), &track.location.text())
-            {
+            // Otherwise only content or the name can tell the file from a reuse of its id.
+            let is_sure = track.id.born_ns != 0
+                || self.handles.get(generation).is_some()
+                || track.location == file.location;
+            let is_likely = track.read.offset > 0
+                || track.is_gzip()
+                || (track.is_blank()
+                    && names::shares_stem(&file.location.text(), &track.location.text()));
+            if !is_sure && (!is_likely || (track.reach == Reach::Gone && !track.is_blank())) {
                 continue;
             }
             if track.is_blank() && file.stat.size > 0 {
@@ -130,7 +154,7 @@ impl Tailer {
                     file.claim =
                         Claim::Sibling { source, home: Box::new(track.home()), wanted: true };
                 }
-                self.forget(generation);
+                self.bury(generation, now);
                 continue;
             }
             match self.is_same_content(track, file) {
@@ -164,15 +188,10 @@ impl Tailer {
     }
 
     fn is_same_content(&self, track: &Track, file: &Found) -> io::Result<bool> {
-        let drained = track.is_drained(&file.stat);
-        if drained && file.stat.modified_ns <= track.since_ns && track.location == file.location {
-            return Ok(true);
-        }
-        let mut content = Content::new(self.open_found(file)?, track.history().gzip);
-        // The head is enough for a finished archive, and spares decompressing it at each rename.
-        Ok(content.has(track.head)?
-            && ((drained && track.history().gzip)
-                || (content.has(track.read)? && content.has(track.mark_ahead())?)))
+        let is_untouched = track.is_drained(&file.stat)
+            && file.stat.modified_ns <= track.since_ns
+            && track.location == file.location;
+        Ok(is_untouched || track.is_in(&self.open_found(file)?)?)
     }
 
     fn open_found(&self, file: &Found) -> io::Result<std::sync::Arc<dyn crate::disk::File>> {
@@ -201,10 +220,10 @@ impl Tailer {
         {
             file.claim = Claim::Sibling { source: *source, home: home.clone(), wanted: true };
         }
-        if !file.claim.is_wanted()
-            && !may_continue
-            && !earlier.as_ref().is_some_and(Pending::is_unexamined)
-        {
+        // A fresh sibling may be a copy in the making, whose end has to be remembered.
+        let is_fresh = matches!(file.claim, Claim::Sibling { .. })
+            && now.tick - now.tick_of(file.stat.modified_ns) < COPY_WAIT;
+        if !(file.claim.is_wanted() || may_continue || is_fresh || earlier.is_some()) {
             return;
         }
         let mut pending = Pending::after(earlier, &file.stat, file.claim.is_wanted(), now.tick);
@@ -278,6 +297,9 @@ impl Tailer {
             return Ok(Some(Doubt::Skipped { copy_of: None }));
         }
         let skips = matches!(file.claim, Claim::Matched(source) if self.starts_at_end(source));
+        if !skips && !pending.has_failed_long() && self.live_file_is_unknown(file)? {
+            return Ok(Some(Doubt::Unexamined));
+        }
         let relatives = if skips { Vec::new() } else { self.relatives(file, &sample.head, index) };
         let is_gzip = sample.format == Format::Gzip
             || (sample.format == Format::Blank && file.location.text().ends_with(".gz"));
@@ -295,7 +317,7 @@ impl Tailer {
                 Ok((_, true)) if self.may_adopt(generation, file, is_gzip, pending) => {
                     orphans.push(generation)
                 }
-                Ok((Some(end), _)) if self.tracks[&generation].is_reachable() => {
+                Ok((Some(end), _)) if self.tracks[&generation].may_be_copied_to(&file.location) => {
                     twin_of = Some((generation, end))
                 }
                 // A relative that stays unreadable must not keep this file from being read.
@@ -318,19 +340,18 @@ impl Tailer {
                 return Ok(None);
             }
         }
-        if !file.claim.is_wanted() {
-            return Ok(None);
-        }
-        if let Some((original, end)) = twin_of
+        if let Some((original, end)) = twin_of.filter(|_| !matches!(file.claim, Claim::Stray))
             && let Some(doubt) = self.weigh_twin(file, original, end, is_gzip, pending, now.tick)
         {
             return Ok(Some(doubt));
         }
-        if !skips && !pending.has_failed_long() && self.live_file_is_unknown(file)? {
-            return Ok(Some(Doubt::Unexamined));
+
+        if file.claim.is_wanted() {
+            let generation = self.start_track(file, &mut sample, index, now)?;
+            index.add(generation, &self.tracks[&generation]);
+            // Their last lines must be seen no later than this file's first.
+            self.flagged.extend(index.at(&file.location));
         }
-        let generation = self.start_track(file, &mut sample, index, now)?;
-        index.add(generation, &self.tracks[&generation]);
         Ok(None)
     }
 
@@ -389,13 +410,12 @@ impl Tailer {
 
     /// The tracks that the file may be a copy of, by name or by its first bytes; the likeliest first.
     fn relatives(&self, file: &Found, head: &[u8], index: &Index) -> Vec<Generation> {
-        let mut relatives: BTreeSet<_> = index.with_head(head).collect();
-        if file.stat.size > 0 {
-            relatives.extend(index.at(&file.location));
-        }
+        let mut by_name: BTreeSet<_> =
+            index.at(&file.location).filter(|_| file.stat.size > 0).collect();
         for name in names::rotated_from(&file.location.text()) {
-            relatives.extend(index.at(&file.location.sibling(&name)));
+            by_name.extend(index.at(&file.location.sibling(&name)));
         }
+        let relatives: BTreeSet<_> = index.with_head(head).chain(by_name.iter().copied()).collect();
         let fits = |track: &Track| match head.get(..track.head.offset as usize) {
             _ if track.is_blank() => track.is_reachable(),
             Some(common) => Mark::of_head(common) == track.head,
@@ -407,10 +427,17 @@ impl Tailer {
             let is_named_after =
                 [&*name, names::without_gz(&name)].contains(&&*track.location.text());
             let left = Reverse(track.unnamed_ms().unwrap_or(u64::MAX));
+            let is_named = track.reach == Reach::Named;
+            let is_likeliest = if is_named {
+                is_named_after
+            } else {
+                track.id.is_on_any_device(file.stat.id) || track.location == file.location
+            };
             Some((
-                track.reach == Reach::Named,
+                is_named,
                 left,
-                !is_named_after,
+                !is_likeliest,
+                !by_name.contains(&generation),
                 track.is_rotated(),
                 Reverse(track.read.offset),
                 generation,
@@ -419,9 +446,9 @@ impl Tailer {
         let mut ranked: Vec<_> = relatives.into_iter().filter_map(rank).collect();
         ranked.sort_unstable();
         // Those with a name and those without must not crowd each other out.
-        let likeliest = ranked
-            .chunk_by(|one, next| one.0 == next.0)
-            .flat_map(|kind| kind.iter().take(RELATIVES_MAX));
+        let likeliest = ranked.chunk_by(|one, next| one.0 == next.0).flat_map(|kind| {
+            kind.iter().take(if kind[0].0 { NAMED_RELATIVES_MAX } else { UNNAMED_RELATIVES_MAX })
+        });
         likeliest.map(|&(.., generation)| generation).collect()
     }
 
@@ -440,7 +467,7 @@ impl Tailer {
             track.reach == Reach::Named && track.location.text() == names::without_gz(&name)
         };
         let is_input = |track: &Track| {
-            track.is_reachable() && !track.history().gzip && (track.is_rotated() || is_named(track))
+            track.is_reachable() && !track.is_gzip() && (track.is_rotated() || is_named(track))
         };
         let inputs: Vec<_> =
             relatives.iter().copied().filter(|other| is_input(&self.tracks[other])).collect();
@@ -478,7 +505,7 @@ impl Tailer {
         pending: &Pending,
     ) -> bool {
         let track = &self.tracks[&generation];
-        let is_known = track.read.offset > 0 || (!track.is_blank() && !track.history().gzip);
+        let is_known = track.read.offset > 0 || (!track.is_blank() && !track.is_gzip());
         if !is_known || (track.history().truncated && track.id.is_on_any_device(file.stat.id)) {
             return false;
         }
@@ -500,18 +527,7 @@ impl Tailer {
         now: Now,
     ) -> io::Result<bool> {
         let track = &self.tracks[&generation];
-        // A file of another name may share no more than a header, so it does not join the track's series.
-        let stranger = match file.claim {
-            Claim::Matched(source)
-                if !names::shares_stem(&file.location.text(), &track.home().text()) =>
-            {
-                Some(source)
-            }
-            _ => None,
-        };
-        let Some(source) = stranger.or_else(|| self.source_after_move(track, file)) else {
-            return Ok(false);
-        };
+        let Some(source) = self.source_after_move(track, file) else { return Ok(false) };
         let mut progress = track.progress();
         // A copy may have grown since it was sampled, up to the moment of the truncation.
         sample.head = sample.content.head()?;
@@ -520,15 +536,20 @@ impl Tailer {
         if !(has_read && sample.content.has(ahead)?) {
             // Lines written between the copy and the truncation are not in the copy.
             seen = sample.content.end()?;
-            let is_short_copy = has_read && track.history().truncated && seen.offset < ahead.offset && progress.read.offset > 0;
-            if !is_short_copy && track.history().copy_end != Some(seen) {
+            let (home, name) = (track.home(), file.location.text());
+            let is_rotated_name = names::rotated_from(&name).iter().any(|live| *live == home.text());
+            let is_copy = home != file.location && (track.history().truncated || is_rotated_name);
+            let is_short = has_read && seen.offset < ahead.offset && progress.read.offset > 0;
+if !(is_copy && (is_short || track.history().copy_end == Some(seen))) {
                 return Ok(false);
             }
             if progress.read.offset > seen.offset {
                 (progress.read, progress.in_long_line) = (seen, false);
             }
-            progress.head = Mark::of_head(&sample.head[..sample.head.len().min(progress.head.offset as usize)]);
+            progress.head =
+                Mark::of_head(&sample.head[..sample.head.len().min(progress.head.offset as usize)]);
         }
+        let gzip = sample.compressed_end()?;
         let all_read =
             sample.content.ending().is_some_and(|(length, _)| length == progress.read.offset);
         progress.drained_size = all_read.then_some(file.stat.size);
@@ -537,12 +558,9 @@ impl Tailer {
         let track = self.track_mut(generation);
         track.set_progress(progress);
         track.seen = seen;
-        if stranger.is_some() {
-            (track.location, track.rare().history.home) = (file.location.clone(), None);
-        }
+
         let history = &mut track.rare().history;
-        (history.gzip, history.copy_end, history.truncated) =
-            (sample.format == Format::Gzip, None, false);
+        (history.gzip, history.copy_end, history.truncated) = (gzip, None, false);
         self.unsaved.insert(generation);
         self.attach(generation, file, source, now);
         Ok(true)
@@ -558,6 +576,11 @@ impl Tailer {
         pending: &Pending,
         now: Tick,
     ) -> Option<Doubt> {
+        if self.tracks[&original].is_blank() && end.offset > 0 {
+            // It has grown since it was looked at, and is about to become another track.
+            self.flagged.insert(original);
+            return Some(Doubt::Unexamined);
+        }
         let related =
             names::shares_stem(&file.location.text(), &self.tracks[&original].home().text());
         if end.offset > 0

@@ -48,7 +48,8 @@ impl Tailer {
         let since_ns = self.since_ns(source, home.as_ref().unwrap_or(&file.location), index);
         let gzip = sample.format == Format::Gzip;
         let head = settled_head(sample, file.stat.size)?;
-let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)? }.unwrap_or_default();
+        let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)? }
+            .unwrap_or_default();
         let mut progress = Progress { head, since_ns, ..Progress::default() };
         if self.starts_at_end(source) && gzip {
             progress.drained_size = Some(file.stat.size);
@@ -56,7 +57,7 @@ let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)
             progress.read = self.last_line_end(source, sample, file.stat.size)?;
         }
         let home = home.filter(|home| *home != file.location).map(|home| home.to_string());
-        let history = History { home, gzip, ..History::default() };
+        let history = History { home, gzip: sample.compressed_end()?, ..History::default() };
         let state = FileState {
             path: String::new(),
             id: file.stat.id,
@@ -65,7 +66,14 @@ let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)
             progress,
             history,
         };
-        let generation = self.random.u64(..);
+        // Taking over from the empty file that it was is one change, which no crash can halve.
+        let was_blank = |other: &Generation| {
+            self.tracks
+                .get(other)
+                .is_some_and(|other| other.is_blank() && other.reach == Reach::Gone)
+        };
+        let generation =
+            index.with_id(file.stat.id).find(was_blank).unwrap_or_else(|| self.random.u64(..));
         self.tracks.insert(generation, Box::new(Track::new(file.location.clone(), state)));
         self.unsaved.insert(generation);
         self.attach(generation, file, source, now);
@@ -90,9 +98,26 @@ let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)
     }
 
     /// Gives the track the file's name.
-    pub(super) fn attach(&mut self, generation: Generation, file: &Found, source: u16, now: Now) {
+    pub(super) fn attach(
+        &mut self,
+        generation: Generation,
+        file: &Found,
+        mut source: u16,
+        now: Now,
+    ) {
         let track =
             self.tracks.get_mut(&generation).expect("only known generations are passed around");
+        let is_same_file = track.id == file.stat.id
+            && (track.id.born_ns != 0 || self.handles.get(generation).is_some());
+        if let Claim::Matched(matched) = file.claim
+            && !is_same_file
+            && !names::shares_stem(&file.location.text(), &track.home().text())
+        {
+            // It may share no more than a header with the track, so it does not join that one's series.
+            (track.location, track.rare().history.home, source) =
+                (file.location.clone(), None, matched);
+            self.unsaved.insert(generation);
+        }
         let (renamed, moved) = (
             track.location.text() != file.location.text(),
             track.location.key() != file.location.key(),
@@ -132,11 +157,12 @@ let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)
         self.unchained.insert(file.location.folder.clone());
         self.handles.set_need(generation, Need::Busy);
         // A file that has just changed or moved is opened too, so that it can be followed anywhere.
-        if !unchanged || (now.tick - track.changed_at < ACTIVE && !track.history().gzip) {
+        if !unchanged || (now.tick - track.changed_at < ACTIVE && !track.is_gzip()) {
             track.cleared = false;
             self.flagged.insert(generation);
             self.mark_unread(generation);
             self.turns.invalidate();
+            self.note_active(generation);
         }
     }
 
@@ -172,7 +198,7 @@ let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)
         self.failing.remove(&generation);
     }
 
-    pub(super) fn forget(&mut self, generation: Generation) {
+    fn forget(&mut self, generation: Generation) {
         self.close(generation);
         self.tracks.remove(&generation);
         self.unread.remove(&generation);
@@ -192,20 +218,16 @@ let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)
             }
             None => None,
         };
-        Ok(file.map(|file| Content::new(file, track.history().gzip)))
+        Ok(file.map(|file| Content::new(file, track.is_gzip())))
     }
 
     /// The track's content, if its file still has it. Otherwise the track is lost.
     pub(super) fn confirm(&mut self, generation: Generation) -> io::Result<Option<Content>> {
-        let Some(mut content) = self.content_of(generation)? else {
+        let Some(content) = self.content_of(generation)? else {
             self.lose(generation, false);
             return Ok(None);
         };
-        let track = &self.tracks[&generation];
-        if !(content.has(track.head)?
-            && (track.history().gzip
-                || (content.has(track.read)? && content.has(track.mark_ahead())?)))
-        {
+        if !self.tracks[&generation].is_in(content.file())? {
             self.lose(generation, true);
             return Ok(None);
         }
@@ -223,6 +245,7 @@ let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)
             (track.reach, track.changed_at, track.rare().held) =
                 (Reach::Held, now.tick, Some((now.unix_ms, deleted)));
             self.handles.set_need(generation, Need::Pinned);
+            self.note_active(generation);
             self.flagged.insert(generation);
             self.mark_unread(generation);
         }
@@ -256,11 +279,11 @@ let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)
             "was removed or moved away"
         };
         let unread = track.size.max(track.head.offset).saturating_sub(read);
-        let is_finished_gzip = track.history().gzip && track.progress().drained_size.is_some();
+        let is_finished_gzip = track.is_gzip() && track.progress().drained_size.is_some();
         if track.is_blank() || is_finished_gzip || self.source_at(&track.home()).is_none() {
             return;
         }
-        if track.history().gzip || track.has_redo() {
+        if track.is_gzip() || track.has_redo() {
             self.warnings.warn(
                 now,
                 format_args!("{location} {fate} before all of it was read; the rest is lost"),
@@ -285,10 +308,7 @@ let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)
         }
     }
 
-    fn bury(&mut self, generation: Generation, now: Now) {
-        if self.tracks[&generation].is_blank() {
-            return self.forget(generation);
-        }
+    pub(super) fn bury(&mut self, generation: Generation, now: Now) {
         self.close(generation);
         self.unread.remove(&generation);
         self.unsaved.insert(generation);
@@ -313,7 +333,7 @@ let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)
                 && !self.unsynced.contains_key(generation);
             track.reach == Reach::Held && is_stored && now.tick - track.changed_at >= linger
         };
-        for generation in self.handles.generations().filter(is_done).collect::<Vec<_>>() {
+        for generation in self.handles.pinned().filter(is_done).collect::<Vec<_>>() {
             self.bury(generation, now);
             // A copy may be waiting for it.
             if let Some(folder) = self
@@ -391,12 +411,13 @@ let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)
         let has_surveyed = self.has_surveyed;
         let track = self.track_mut(generation);
         track.superseded = true;
-        if (has_surveyed || now - track.changed_at < ACTIVE) && !track.history().gzip {
+        if (has_surveyed || now - track.changed_at < ACTIVE) && !track.is_gzip() {
             // Its last lines must not be overtaken by its successor's first.
             track.changed_at = if has_surveyed { now } else { track.changed_at };
             track.cleared = false;
             self.flagged.insert(generation);
             self.mark_unread(generation);
+            self.note_active(generation);
         }
     }
 }

@@ -113,7 +113,7 @@ impl Tailer {
         if buffer.capacity() <= GIANT_BYTES {
             self.buffer = buffer;
         }
-        if self.tracks[&generation].history().gzip && matches!(reading, Ok(Some(_))) {
+        if self.tracks[&generation].is_gzip() && matches!(reading, Ok(Some(_))) {
             self.inflating = Some(Inflating { generation, used_at: now, content, head });
         }
         reading
@@ -129,7 +129,7 @@ impl Tailer {
         now: Tick,
     ) -> io::Result<Option<Reading>> {
         let track = &self.tracks[&generation];
-        let (before, gzip) = (track.progress(), track.history().gzip);
+        let (before, gzip) = (track.progress(), track.is_gzip());
         let source = usize::from(track.source.expect("only an active track gets a turn"));
         let rules = &self.sources[source].files.text;
         let redo = before.redo.first();

@@ -1,5 +1,6 @@
 //! Finding out what has changed: sizes first, then folders.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Tailer;
-use super::track::{Reach, Rest};
+use super::track::{Reach, Rest, Track};
 use crate::clock::{Now, Tick};
 use crate::disk::{IoResultExt, Stat};
 use crate::store::state::Generation;
@@ -15,15 +16,17 @@ use crate::store::state::Generation;
 /// No idle file is polled more often than this.
 const SWEEP_PERIOD_MIN: Duration = Duration::from_secs(1);
 const FOLDERS_PER_SWEEP: usize = 256;
-/// An open file that changed this recently is polled in every survey, since notifications may not
+/// A file that changed this recently is polled in every survey, since notifications may not
 /// come: on network shares, and on Windows while the writer holds the file.
 pub const ACTIVE: Duration = Duration::from_secs(30);
+const ACTIVE_MAX: usize = 128;
 /// What a pass finds is cleared for reading by the next. This bounds the passes over a busy folder.
 const PASSES_MAX: usize = 4;
 
 /// The polling that covers for missed notifications.
 #[derive(Default)]
 pub struct Sweep {
+    active: BTreeSet<Generation>,
     last_at: Tick,
     track: Option<Generation>,
     folder: Option<Arc<PathBuf>>,
@@ -41,7 +44,7 @@ impl Tailer {
         if let Some(&generation) = folder.names.get(name) {
             self.flagged.insert(generation);
             // A rewrite can leave size and time as they were. A read checks the marks.
-            if !self.tracks[&generation].history().gzip {
+            if !self.tracks[&generation].is_gzip() {
                 self.mark_unread(generation);
             }
         }
@@ -54,19 +57,20 @@ impl Tailer {
     }
 
     /// Whether something is under way that the next survey may move on.
-    pub fn is_restless(&self, now: Tick) -> bool {
+    pub fn is_restless(&self) -> bool {
         !self.flagged.is_empty()
             || !self.lost.is_empty()
-            || self.active(now).next().is_some()
+            || !self.sweep.active.is_empty()
             || self.folders.values().any(|folder| folder.is_unsettled())
             || self.has_unread()
     }
 
-    fn active(&self, now: Tick) -> impl Iterator<Item = Generation> {
-        self.handles.generations().filter(move |generation| {
-            let track = &self.tracks[generation];
-            track.reach == Reach::Held || now - track.changed_at < ACTIVE
-        })
+    /// Has a track that has just changed polled in every survey for a while.
+    pub(super) fn note_active(&mut self, generation: Generation) {
+        let cap = if self.tracks[&generation].is_rotated() { 2 * ACTIVE_MAX } else { ACTIVE_MAX };
+        if self.sweep.active.len() < cap {
+            self.sweep.active.insert(generation);
+        }
     }
 
     pub fn survey(&mut self, now: Now) {
@@ -78,7 +82,15 @@ impl Tailer {
                 .map(|(&lost, _)| lost)
                 .collect();
         }
-        self.flagged.extend(self.active(now.tick).collect::<Vec<_>>());
+        let is_active = |track: &Track| {
+            track.reach == Reach::Held
+                || (track.reach != Reach::Gone && now.tick - track.changed_at < ACTIVE)
+        };
+        self.sweep
+            .active
+            .retain(|generation| self.tracks.get(generation).is_some_and(|track| is_active(track)));
+        self.flagged.extend(&self.sweep.active);
+        self.flagged.extend(self.handles.pinned());
         self.sweep(now);
         for _ in 0..PASSES_MAX {
             self.pass(now);
@@ -95,20 +107,22 @@ impl Tailer {
     }
 
     fn pass(&mut self, now: Now) {
+        let is_rotated = |generation: &Generation| {
+            self.tracks.get(generation).is_some_and(|track| track.is_rotated())
+        };
+        self.flagged.extend(self.sweep.active.iter().copied().filter(is_rotated));
         let (mut flagged, mut grown) =
             (Vec::from_iter(std::mem::take(&mut self.flagged)), Vec::new());
         // Rotated files last, so that all a writer put there before it moved on is seen with what followed.
-        flagged.sort_by_cached_key(|generation| {
-            self.tracks.get(generation).is_some_and(|track| track.is_rotated())
-        });
+        flagged.sort_by_cached_key(is_rotated);
         for generation in flagged {
             match self.refresh(generation, now.tick) {
                 Ok(true) => grown.push(generation),
                 Ok(false) => {}
                 Err(error) => self.look_failed(generation, &error, now.tick),
-}
-}
-let found = self.list_folders(now);
+            }
+        }
+        let found = self.list_folders(now);
         self.identify(found, now);
         for generation in grown {
             let Some(track) = self.tracks.get(&generation).filter(|track| track.is_reachable())
@@ -169,6 +183,7 @@ let found = self.list_folders(now);
             }
             self.inflating.take_if(|inflating| inflating.generation == generation);
             self.mark_unread(generation);
+            self.note_active(generation);
         }
         let track = &self.tracks[&generation];
         if let Some(folder) = self.folders.get_mut(&track.location.folder) {
@@ -192,9 +207,12 @@ let found = self.list_folders(now);
     fn clear(&mut self, generation: Generation, now: Tick) -> io::Result<()> {
         let track = &self.tracks[&generation];
         if track.rest == Rest::Unread {
-            let size = Some(track.size).filter(|&size| size > track.seen.offset && !track.history().gzip);
+            let size =
+                Some(track.size).filter(|&size| size > track.seen.offset && !track.is_gzip());
             // Taken before the older marks are confirmed, so that it cannot come from other content.
-            let seen = size.zip(self.content_of(generation)?).map(|(size, mut content)| content.last_line_mark(size));
+            let seen = size
+                .zip(self.content_of(generation)?)
+                .map(|(size, mut content)| content.last_line_mark(size));
             let seen = seen.transpose()?.flatten();
             let Some(content) = self.confirm(generation)? else { return Ok(()) };
             let track = self.track_mut(generation);

@@ -2,21 +2,23 @@
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::content::Content;
 use crate::clock::Tick;
-use crate::disk::{FileId, Stat};
+use crate::disk::{File, FileId, Stat};
 use crate::store::state::{FileState, History, Mark, Progress, Redo};
 
 /// How long a writer may take to flush one file after it has begun the next.
 const LAST_FLUSH: Duration = Duration::from_secs(1);
 
 static NO_HISTORY: History =
-    History { home: None, gzip: false, copy_end: None, truncated: false, gone_ms: None };
+    History { home: None, gzip: None, copy_end: None, truncated: false, gone_ms: None };
 
 /// A path in two shared parts.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -206,9 +208,29 @@ impl Track {
     /// Whether its writer has moved on, or will.
     pub fn is_rotated(&self) -> bool {
         self.history().home.is_some()
-            || self.history().gzip
+            || self.is_gzip()
             || self.reach != Reach::Named
             || self.superseded
+    }
+
+    /// No rotation copies a file back to its home, so what starts alike there is its successor.
+    pub fn may_be_copied_to(&self, location: &Location) -> bool {
+        self.is_reachable() && self.home() != *location
+    }
+
+    pub fn is_gzip(&self) -> bool {
+        self.history().gzip.is_some()
+    }
+
+    /// Whether `file` has all of the track's marks.
+    pub fn is_in(&self, file: &Arc<dyn File>) -> io::Result<bool> {
+        let mut stored = Content::new(file.clone(), false);
+        match self.history().gzip {
+            Some(compressed) => stored.has(compressed),
+            None => Ok(stored.has(self.head)?
+                && stored.has(self.read)?
+                && stored.has(self.mark_ahead())?),
+        }
     }
 
     pub fn is_reachable(&self) -> bool {
@@ -251,7 +273,7 @@ impl Track {
 
     /// Whether a file with this `stat` has no byte that is not in the WAL.
     pub fn is_drained(&self, stat: &Stat) -> bool {
-        match self.history().gzip {
+        match self.is_gzip() {
             true => self.rare.as_ref().is_some_and(|rare| rare.drained_size == Some(stat.size)),
             false => self.read.offset == stat.size,
         }
@@ -259,6 +281,6 @@ impl Track {
 
     /// The size below which the file must have been truncated.
     pub fn size_min(&self) -> u64 {
-        if self.history().gzip { 0 } else { self.read.offset.max(self.head.offset) }
+        if self.is_gzip() { 0 } else { self.read.offset.max(self.head.offset) }
     }
 }

@@ -146,8 +146,7 @@ impl Tailer {
             .as_ref()
             .is_some_and(|other| other.generation != generation && now - other.used_at < GROWING);
         // Each growth of an archive means decompressing it from its start.
-        let gzip_waits =
-            track.history().gzip && (decoder_is_taken || now - track.grew_at < GROWING);
+        let gzip_waits = track.is_gzip() && (decoder_is_taken || now - track.grew_at < GROWING);
         if !track.cleared || gzip_waits || wish.only_source.is_some_and(|only| only != source) {
             return Turn::Wait;
         }
@@ -172,7 +171,12 @@ impl Tailer {
     }
 
     /// Says whether the failure has lasted.
-pub(super) fn read_failed(&mut self, generation: Generation, error: &io::Error, now: Tick) -> bool {
+    pub(super) fn read_failed(
+        &mut self,
+        generation: Generation,
+        error: &io::Error,
+        now: Tick,
+    ) -> bool {
         let failure = Failure::after(self.failing.get(&generation).copied(), now);
         self.failing.insert(generation, failure);
         if let Some(track) =
@@ -220,6 +224,8 @@ pub(super) fn read_failed(&mut self, generation: Generation, error: &io::Error, 
         else {
             return false;
         };
-        now - first.grew_at < GROWING && first.is_written_alongside(second.first_seen_at)
+        now - first.grew_at < GROWING
+            && first.is_written_alongside(second.first_seen_at)
+            && first.home() != second.home()
     }
 }
