@@ -1,11 +1,12 @@
 //! A folder with a config, log files and a data folder, and a receiver to send to.
 
-use std::cell::Cell;
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -33,8 +34,8 @@ pub fn gzip(text: &str) -> Vec<u8> {
 pub struct Site {
     folder: TempDir,
     pub receiver: Receiver,
-    config_name: Cell<&'static str>,
-    starts: Cell<u32>,
+    config_name: Mutex<&'static str>,
+    starts: AtomicU32,
 }
 
 impl Site {
@@ -49,8 +50,8 @@ impl Site {
         let site = Site {
             folder: TempDir::new().unwrap(),
             receiver,
-            config_name: Cell::new("edgebus.toml"),
-            starts: Cell::new(0),
+            config_name: Mutex::new("edgebus.toml"),
+            starts: AtomicU32::new(0),
         };
         fs::create_dir(site.path("logs")).unwrap();
         site
@@ -68,7 +69,7 @@ impl Site {
     }
 
     pub fn write_config(&self, name: &'static str, text: &str) {
-        self.config_name.set(name);
+        *self.config_name.lock().unwrap() = name;
         fs::write(self.path(name), text).unwrap();
     }
 
@@ -120,7 +121,11 @@ impl Site {
 
     pub fn command(&self, subcommand: &str) -> Command {
         let mut edgebus = command(&binary());
-        edgebus.args([subcommand, "--config", &native(&self.path(self.config_name.get()))]);
+        edgebus.args([
+            subcommand,
+            "--config",
+            &native(&self.path(*self.config_name.lock().unwrap())),
+        ]);
         edgebus
     }
 
@@ -128,7 +133,7 @@ impl Site {
     pub fn launch(&self, command: &mut Command) -> Process {
         Process::start(
             command,
-            &self.path(&format!("run-{}.txt", self.starts.replace(self.starts.get() + 1))),
+            &self.path(&format!("run-{}.txt", self.starts.fetch_add(1, Ordering::Relaxed))),
         )
     }
 

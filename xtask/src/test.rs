@@ -52,7 +52,7 @@ pub fn test(interop: bool, full: bool) -> Result<()> {
     if interop {
         interop::require("logrotate", &["logrotate"])?;
         run(suite("1")?
-            .args(["--test=end_to_end", "--", "--ignored", "interop::"])
+            .args(["--test=end_to_end", "--", "--ignored", "--nocapture", "--skip=windows::"])
             .env("PYTHONPATH", interop::te_sdk()?))?;
         let wine = Wine::prepare()?;
         wine.with_server(|| {

@@ -30,6 +30,7 @@ pub fn run(config: Config, data_dir: &Path) -> Result<()> {
     ctrlc::set_handler(on_signal).context("cannot handle signals")?;
 
     let data_dir = DataDir::open(data_dir)?;
+    os::release_code();
     let mut runtime = Runtime::new(data_dir.cache())?;
     let share = os::open_files_limit().saturating_sub(PROCESS_FILES) / config.apps.len();
     let open_files_max =
@@ -60,6 +61,7 @@ pub fn run(config: Config, data_dir: &Path) -> Result<()> {
         data_dir.root().display()
     );
     drop((config, runtime));
+    os::release_code();
 
     let running = pipelines
         .into_iter()

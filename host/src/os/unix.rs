@@ -120,3 +120,20 @@ pub fn release_memory() {
         libc::malloc_trim(0);
     }
 }
+
+/// Unmaps the program's own read-only pages, most of which only the start has needed. Those that
+/// are needed again come back from the page cache.
+pub fn release_code() {
+    #[cfg(target_os = "linux")]
+    {
+        unsafe extern "C" {
+            static __executable_start: u8;
+            static etext: u8;
+        }
+        let (start, end) = (&raw const __executable_start, &raw const etext);
+        let length = (end.addr() - start.addr()) / rustix::param::page_size() * rustix::param::page_size();
+        // SAFETY: the linker puts only headers, constants and code between these two symbols. None of
+        // those pages is ever written, so the file has their content.
+        unsafe { libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED) };
+    }
+}

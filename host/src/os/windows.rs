@@ -171,3 +171,5 @@ pub fn open_files_limit() -> usize {
 pub fn tune_allocator() {}
 
 pub fn release_memory() {}
+
+pub fn release_code() {}

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use edgebus_record::te::{Operation, TopKey};
-use edgebus_record::{Malformed, members, text};
+use edgebus_record::{Malformed, may_have_key, members, text};
 use edgebus_sdk::{Enricher, Output, Plugin, Record, Reject, SettingsError};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -25,6 +25,8 @@ struct Label {
 
 pub struct Labels {
     labels: Vec<Label>,
+    /// Every label's member, each followed by a comma.
+    joined: String,
     /// What a `#type` label makes of records that have no type.
     default_operation: Option<Operation>,
 }
@@ -47,13 +49,22 @@ impl Plugin for Labels {
             wanted: true,
             name,
         };
-        Ok(Labels { labels: labels.into_iter().map(label).collect(), default_operation })
+        let labels: Vec<_> = labels.into_iter().map(label).collect();
+Ok(Labels { joined: labels.iter().flat_map(|label| [&label.member, ","]).collect(), labels, default_operation })
     }
 }
 
 impl Enricher for Labels {
     fn enrich(&mut self, record: Record<'_>, output: &mut Output) -> Result<(), Reject> {
         let record = record.bytes().trim_ascii();
+        if let Some(at) = self.place_for_all(record) {
+            output.push_with(|out| {
+                out.extend_from_slice(&record[..at]);
+                out.extend_from_slice(self.joined.as_bytes());
+                out.extend_from_slice(&record[at..]);
+            });
+            return Ok(());
+        }
         let properties = self.choose(record)?;
         output.push_with(|out| {
             let Some(properties) = properties else {
@@ -73,6 +84,22 @@ impl Enricher for Labels {
 }
 
 impl Labels {
+    /// The usual case, settled without looking inside `properties`: an event that has properties,
+    /// and none of the labels. Gives the place just inside their opening brace.
+    #[inline]
+    fn place_for_all(&self, record: &[u8]) -> Option<usize> {
+        let (mut top_level, mut is_event) = (members(record), false);
+        let start = loop {
+            if let Some(start) = top_level.peek_value(b"\"properties\"") {
+                break start;
+            }
+            let member = top_level.next()?.ok()?;
+            is_event |= TopKey::of(&member.key()) == Some(TopKey::Type) && member.value() == b"\"track\"";
+        };
+        let is_new = |label: &Label| label.top_key.is_none() && !may_have_key(&record[start..], label.name.as_bytes());
+        (is_event && record[start..].starts_with(b"{\"") && self.labels.iter().all(is_new)).then_some(start + 1)
+    }
+
     /// Marks the labels that `record` gets. If some go under `properties`, gives that value's place.
     fn choose(&mut self, record: &[u8]) -> Result<Option<Range<usize>>, Malformed> {
         self.labels.iter_mut().for_each(|label| label.wanted = true);
@@ -166,6 +193,7 @@ mod tests {
             "{'properties':{'a':1.10},'#type':'track'}",
             "{'properties':{'a':1.10,'site':'e7'},'#type':'track'}",
         );
+        check(SITE, "{'#type':'track','properties':{'a':1}}", "{'#type':'track','properties':{'site':'e7','a':1}}");
         check(SITE, "{'properties': { } }", "{'properties': { 'site':'e7'} }");
         check(SITE, "{'properties':null}", "{'properties':{'site':'e7'}}");
         check(SITE, "{'properties':'text'}", "{'properties':'text','site':'e7'}");
@@ -175,7 +203,7 @@ mod tests {
 
     #[test]
     fn a_records_own_value_wins() {
-        for record in ["{'site':0}", "{'properties':{'SITE':0}}", r"{'properties':{'\u0073ite':0}}"]
+        for record in ["{'site':0}", "{'#type':'track','properties':{'SITE':0}}", r"{'#type':'track','properties':{'\u0073ite':0}}"]
         {
             check(SITE, record, record);
         }

@@ -9,9 +9,11 @@ pub mod te;
 mod check;
 mod lanes;
 mod members;
+mod search;
 
 pub use check::{DEPTH_MAX, Fault, check};
 pub use members::{Malformed, Member, Members, members, text};
+pub use search::may_have_key;
 
 #[inline]
 fn is_space(byte: u8) -> bool {

@@ -49,8 +49,10 @@ impl<'a> Member<'a> {
 #[inline]
 pub fn text(value: &[u8]) -> Option<Cow<'_, [u8]>> {
     let [b'"', content @ .., b'"'] = value else { return None };
-    let escaped =
-        (0..content.len()).step_by(WIDTH).any(|at| Lanes::load(content, at).equal(b'\\') != 0);
+    let escaped = match content.len() {
+        ..WIDTH => content.iter().fold(false, |escaped, &byte| escaped | (byte == b'\\')),
+        length => (0..length).step_by(WIDTH).any(|at| Lanes::load(content, at).equal(b'\\') != 0),
+    };
     Some(if escaped { unescape(value) } else { Cow::Borrowed(content) })
 }
 
@@ -83,6 +85,18 @@ pub struct Members<'a> {
 #[inline]
 pub fn members(object: &[u8]) -> Members<'_> {
     Members { record: object, at: Some(0) }
+}
+
+impl Members<'_> {
+    /// Where the next member's value starts, if its key is written as `quoted_key` and a colon.
+    /// Unlike `next`, this does not look for the value's end.
+    #[inline]
+    pub fn peek_value(&self, quoted_key: &[u8]) -> Option<usize> {
+        let start = self.at? + 1;
+        let rest = self.record.get(start..)?;
+        let matches = rest.get(quoted_key.len()) == Some(&b':') && rest.starts_with(quoted_key);
+        (matches && matches!(self.record[start - 1], b'{' | b',')).then_some(start + quoted_key.len() + 1)
+    }
 }
 
 impl<'a> Iterator for Members<'a> {

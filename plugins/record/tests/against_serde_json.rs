@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use edgebus_record::{check, members, text};
+use edgebus_record::{check, may_have_key, members, text};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
@@ -51,6 +51,7 @@ proptest! {
         prop_assert_eq!(found.len(), expected.len());
         for (member, (key, value)) in found.iter().zip(expected) {
             prop_assert_eq!(member.key(), key.as_bytes());
+            prop_assert!(may_have_key(record.as_bytes(), key.to_ascii_uppercase().as_bytes()));
             prop_assert_eq!(member.value(), value.get().as_bytes());
             let content = serde_json::from_str::<String>(value.get()).ok().map(String::into_bytes);
             prop_assert_eq!(text(member.value()).map(Vec::from), content);
@@ -76,6 +77,13 @@ proptest! {
             prop_assert!(walked || !serde_accepts(&bytes));
         }
     }
+}
+
+#[test]
+fn a_key_is_ruled_out_only_where_no_spelling_of_it_stands() {
+    let record = |key: &str| format!(r#"{{"sites":"size","a":"\u6df1 site","b":{{"{key}":1}}}}"#);
+    assert!(!may_have_key(record("other").as_bytes(), b"site"));
+    assert!(["site", "SiTe", r"si\u0074e"].iter().all(|key| may_have_key(record(key).as_bytes(), b"site")));
 }
 
 #[test]

@@ -537,10 +537,11 @@ impl Tailer {
             // Lines written between the copy and the truncation are not in the copy.
             seen = sample.content.end()?;
             let (home, name) = (track.home(), file.location.text());
-            let is_rotated_name = names::rotated_from(&name).iter().any(|live| *live == home.text());
+            let is_rotated_name =
+                names::rotated_from(&name).iter().any(|live| *live == home.text());
             let is_copy = home != file.location && (track.history().truncated || is_rotated_name);
             let is_short = has_read && seen.offset < ahead.offset && progress.read.offset > 0;
-if !(is_copy && (is_short || track.history().copy_end == Some(seen))) {
+            if !(is_copy && (is_short || track.history().copy_end == Some(seen))) {
                 return Ok(false);
             }
             if progress.read.offset > seen.offset {
