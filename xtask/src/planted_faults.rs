@@ -18,7 +18,50 @@ struct Fault {
     wrong: &'static str,
 }
 
-const FAULTS: &[Fault] = &[];
+const FAULTS: &[Fault] = &[
+    Fault {
+        name: "the WAL's sync is skipped",
+        file: "store/wal/writer.rs",
+        right: "if let Err(error) = self.file.sync() {",
+        wrong: "if let Err(error) = io::Result::Ok(()) {",
+    },
+    Fault {
+        name: "a position moves before its entry is written",
+        file: "intake/mod.rs",
+        right: "self.dead_letters.append(&chunk.origin, letters, now)?;",
+        wrong: "self.tailer.commit(step.clone()); self.dead_letters.append(&chunk.origin, letters, now)?;",
+    },
+    Fault {
+        name: "positions stay after a failed sync",
+        file: "intake/mod.rs",
+        right: "self.tailer.roll_back();",
+        wrong: "self.tailer.synced();",
+    },
+    Fault {
+        name: "the journal's sync is skipped",
+        file: "store/journal.rs",
+        right: ".and_then(|()| file.sync())",
+        wrong: "",
+    },
+    Fault {
+        name: "the sync of dead letters is skipped",
+        file: "store/dead_letters.rs",
+        right: "file.sync()?;",
+        wrong: "",
+    },
+    Fault {
+        name: "a segment is deleted before a sink is done with it",
+        file: "store/wal/writer.rs",
+        right: "need.start < end &&",
+        wrong: "need.start <= start &&",
+    },
+    Fault {
+        name: "the end of a copy is not remembered",
+        file: "tail/identify.rs",
+        right: "history.copy_end = Some(end);",
+        wrong: "history.copy_end = None;",
+    },
+];
 
 pub fn check() -> Result<()> {
     let copy = target_dir().join("planted-faults");

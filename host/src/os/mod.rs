@@ -12,7 +12,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use edgebus_core::disk::{Disk, File, Habits, Kind, Listed, Space, Stat};
-pub use system::{CAN_MAP_CODE, make_private, open_files_limit, release_code, release_memory, tune_allocator};
+pub use system::{
+    CAN_MAP_CODE, make_private, open_files_limit, release_code, release_memory, tune_allocator,
+};
 
 pub struct SystemDisk;
 

@@ -131,7 +131,8 @@ pub fn release_code() {
             static etext: u8;
         }
         let (start, end) = (&raw const __executable_start, &raw const etext);
-        let length = (end.addr() - start.addr()) / rustix::param::page_size() * rustix::param::page_size();
+        let length =
+            (end.addr() - start.addr()) / rustix::param::page_size() * rustix::param::page_size();
         // SAFETY: the linker puts only headers, constants and code between these two symbols. None of
         // those pages is ever written, so the file has their content.
         unsafe { libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED) };

@@ -50,7 +50,11 @@ impl Plugin for Labels {
             name,
         };
         let labels: Vec<_> = labels.into_iter().map(label).collect();
-Ok(Labels { joined: labels.iter().flat_map(|label| [&label.member, ","]).collect(), labels, default_operation })
+        Ok(Labels {
+            joined: labels.iter().flat_map(|label| [&label.member, ","]).collect(),
+            labels,
+            default_operation,
+        })
     }
 }
 
@@ -94,10 +98,14 @@ impl Labels {
                 break start;
             }
             let member = top_level.next()?.ok()?;
-            is_event |= TopKey::of(&member.key()) == Some(TopKey::Type) && member.value() == b"\"track\"";
+            is_event |=
+                TopKey::of(&member.key()) == Some(TopKey::Type) && member.value() == b"\"track\"";
         };
-        let is_new = |label: &Label| label.top_key.is_none() && !may_have_key(&record[start..], label.name.as_bytes());
-        (is_event && record[start..].starts_with(b"{\"") && self.labels.iter().all(is_new)).then_some(start + 1)
+        let is_new = |label: &Label| {
+            label.top_key.is_none() && !may_have_key(&record[start..], label.name.as_bytes())
+        };
+        (is_event && record[start..].starts_with(b"{\"") && self.labels.iter().all(is_new))
+            .then_some(start + 1)
     }
 
     /// Marks the labels that `record` gets. If some go under `properties`, gives that value's place.
@@ -193,7 +201,11 @@ mod tests {
             "{'properties':{'a':1.10},'#type':'track'}",
             "{'properties':{'a':1.10,'site':'e7'},'#type':'track'}",
         );
-        check(SITE, "{'#type':'track','properties':{'a':1}}", "{'#type':'track','properties':{'site':'e7','a':1}}");
+        check(
+            SITE,
+            "{'#type':'track','properties':{'a':1}}",
+            "{'#type':'track','properties':{'site':'e7','a':1}}",
+        );
         check(SITE, "{'properties': { } }", "{'properties': { 'site':'e7'} }");
         check(SITE, "{'properties':null}", "{'properties':{'site':'e7'}}");
         check(SITE, "{'properties':'text'}", "{'properties':'text','site':'e7'}");
@@ -203,8 +215,11 @@ mod tests {
 
     #[test]
     fn a_records_own_value_wins() {
-        for record in ["{'site':0}", "{'#type':'track','properties':{'SITE':0}}", r"{'#type':'track','properties':{'\u0073ite':0}}"]
-        {
+        for record in [
+            "{'site':0}",
+            "{'#type':'track','properties':{'SITE':0}}",
+            r"{'#type':'track','properties':{'\u0073ite':0}}",
+        ] {
             check(SITE, record, record);
         }
         check("{'#type':'track'}", "{'#type':'user_set'}", "{'#type':'user_set'}");

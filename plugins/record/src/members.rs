@@ -95,7 +95,8 @@ impl Members<'_> {
         let start = self.at? + 1;
         let rest = self.record.get(start..)?;
         let matches = rest.get(quoted_key.len()) == Some(&b':') && rest.starts_with(quoted_key);
-        (matches && matches!(self.record[start - 1], b'{' | b',')).then_some(start + quoted_key.len() + 1)
+        (matches && matches!(self.record[start - 1], b'{' | b','))
+            .then_some(start + quoted_key.len() + 1)
     }
 }
 

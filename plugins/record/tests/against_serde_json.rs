@@ -83,7 +83,11 @@ proptest! {
 fn a_key_is_ruled_out_only_where_no_spelling_of_it_stands() {
     let record = |key: &str| format!(r#"{{"sites":"size","a":"\u6df1 site","b":{{"{key}":1}}}}"#);
     assert!(!may_have_key(record("other").as_bytes(), b"site"));
-    assert!(["site", "SiTe", r"si\u0074e"].iter().all(|key| may_have_key(record(key).as_bytes(), b"site")));
+    assert!(
+        ["site", "SiTe", r"si\u0074e"]
+            .iter()
+            .all(|key| may_have_key(record(key).as_bytes(), b"site"))
+    );
 }
 
 #[test]

@@ -51,8 +51,15 @@ fn f22_a_torn_or_garbled_end_is_reported_and_its_lines_are_read_again() {
         let log = site.expect(site.start(), 0..3010);
         assert!(log.contains("cut short or damaged"), "{log}");
         assert_eq!(uuids(&site.receiver).len(), 3010);
-assert!(fs::read_dir(site.stored("damaged")).unwrap().any(|copy| copy.unwrap().metadata().unwrap().len() > 0));
-}
+        assert!(
+            fs::read_dir(site.stored("damaged")).unwrap().any(|copy| copy
+                .unwrap()
+                .metadata()
+                .unwrap()
+                .len()
+                > 0)
+        );
+    }
 }
 
 #[test]

@@ -24,10 +24,8 @@ fn values_arrive_as_written_with_the_label_spliced_in() {
     );
     site.write("a.log", &text);
     site.finish(site.start(), 3000);
-    let expected: Vec<_> = text
-        .lines()
-        .map(|line| line.replace("{\"seq\"", "{\"site\":\"edge7\",\"seq\""))
-        .collect();
+    let expected: Vec<_> =
+        text.lines().map(|line| line.replace("{\"seq\"", "{\"site\":\"edge7\",\"seq\"")).collect();
     assert!(site.receiver.records() == expected);
 }
 

@@ -60,7 +60,8 @@ impl Intake {
     ) -> io::Result<(Intake, Vec<SinkState>)> {
         let IntakeSettings { tailer, sinks, quota_bytes } = settings;
         Wal::discover(store)?;
-        let has_run = store.shared().segments.values().any(|&end| end > 0);
+        let has_run =
+            store.shared().segments.values().any(|&end| end > 0) || store.set_aside_bytes()? > 0;
         let mut journals = BTreeMap::new();
         let had_files = JournalFile::sinks(store)?;
         for sink in had_files.iter().chain(&sinks).collect::<BTreeSet<_>>() {

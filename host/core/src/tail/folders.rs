@@ -345,6 +345,7 @@ impl Tailer {
             };
             let is_new = entry.kind == Kind::File
                 && !folder.names.contains_key(entry.name)
+                && !folder.pending.contains_key(entry.name)
                 && find(entry.name).is_none();
             // Without indices in the listing, any file may be the one.
             if is_new

@@ -32,6 +32,8 @@ const COPY_BYTES_PER_SECOND: u64 = 10 << 20;
 const MIRROR_WAIT: Duration = Duration::from_secs(30);
 /// A gzip file that stops short for this long is taken as it is.
 const GZIP_WAIT: Duration = Duration::from_secs(5);
+/// One that grows for this long is a log that is written compressed.
+const GZIP_GROWTH_MAX: Duration = Duration::from_mins(10);
 
 /// A file that is not a track.
 pub struct Found {
@@ -165,6 +167,7 @@ impl Tailer {
                         .and_modify(|folder| folder.stale = true);
                     return true;
                 }
+                Err(_) if !is_sure => {}
                 // Reading checks again, and reports what keeps it from doing so.
                 Ok(true) | Err(_) => {
                     self.attach(generation, file, source, now);
@@ -237,7 +240,7 @@ impl Tailer {
             Ok(None) => return,
             Ok(Some(doubt)) => {
                 log::debug!("{} waits: {doubt:x?}", file.location);
-                pending.doubt = doubt;
+                pending.set_doubt(doubt, now.tick);
             }
             Err(error) => {
                 pending.set_unreadable(&file.location, &error, now.tick, &mut self.warnings)
@@ -331,7 +334,11 @@ impl Tailer {
             let orphan = &self.tracks[&generation];
             let is_stale =
                 self.folders.get(&orphan.location.folder).is_some_and(|folder| folder.stale);
-            if orphan.reach == Reach::Lost && !orphan.history().truncated && is_stale {
+            if orphan.reach == Reach::Lost
+                && !orphan.history().truncated
+                && is_stale
+                && !pending.has_failed_long()
+            {
                 // It may only have been renamed, which the next listing will show.
                 return Ok(Some(Doubt::Unexamined));
             }
@@ -473,7 +480,7 @@ impl Tailer {
             relatives.iter().copied().filter(|other| is_input(&self.tracks[other])).collect();
         let quiet = now - pending.changed_at;
         let is_cut = |content: &Content| matches!(content.ending(), Some((_, Ending::Cut)));
-        let unfinished = if quiet >= GZIP_WAIT {
+        let unfinished = if quiet >= GZIP_WAIT || now - pending.first_seen_at >= GZIP_GROWTH_MAX {
             false
         } else if sample.format == Format::Blank || is_cut(&sample.content) {
             true
@@ -577,7 +584,11 @@ impl Tailer {
         pending: &Pending,
         now: Tick,
     ) -> Option<Doubt> {
-        if self.tracks[&original].is_blank() && end.offset > 0 {
+        if self.tracks[&original].is_blank()
+            && self.tracks[&original].reach == Reach::Named
+            && end.offset > 0
+            && !pending.has_failed_long()
+        {
             // It has grown since it was looked at, and is about to become another track.
             self.flagged.insert(original);
             return Some(Doubt::Unexamined);

@@ -15,10 +15,10 @@ const UNREADABLE_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
 pub enum Doubt {
+    /// It has to be compared with a file that the next pass will know.
     #[default]
     Unexamined,
     Unreadable {
-        failure: Failure,
         reported: bool,
     },
     /// A gzip file that is still being written, perhaps from one of `inputs`.
@@ -44,6 +44,7 @@ pub struct Pending {
     pub changed_at: Tick,
     seen: (FileId, u64, i64),
     changed: bool,
+    failure: Option<Failure>,
 }
 
 impl Pending {
@@ -86,6 +87,11 @@ impl Pending {
         (holds && self.original().is_none_or(stands)).then(|| self.doubt.clone())
     }
 
+    pub fn set_doubt(&mut self, doubt: Doubt, now: Tick) {
+        let has_failed = matches!(doubt, Doubt::Unexamined | Doubt::Unreadable { .. });
+        (self.failure, self.doubt) = (has_failed.then(|| Failure::after(self.failure, now)), doubt);
+    }
+
     pub fn set_unreadable(
         &mut self,
         location: &Location,
@@ -93,33 +99,27 @@ impl Pending {
         now: Tick,
         warnings: &mut Throttle,
     ) {
-        let (earlier, was_reported) = match self.doubt {
-            Doubt::Unreadable { failure, reported } => (Some(failure), reported),
-            _ => (None, false),
-        };
         let reported = self.has_failed_long();
-        if reported && !was_reported {
+        if reported && !matches!(self.doubt, Doubt::Unreadable { reported: true }) {
             warnings.warn(now, format_args!("cannot read {location}: {error}; trying again"));
         }
-        self.doubt = Doubt::Unreadable { failure: Failure::after(earlier, now), reported };
+        self.set_doubt(Doubt::Unreadable { reported }, now);
     }
 
-    /// Whether examining it has failed for so long that the fault may be another file's.
+    /// Whether it has gone unexamined for so long that it must wait for no other file any more.
     pub fn has_failed_long(&self) -> bool {
-        matches!(self.doubt, Doubt::Unreadable { failure, .. } if failure.has_lasted(UNREADABLE_WAIT))
+        self.failure.is_some_and(|failure| failure.has_lasted(UNREADABLE_WAIT))
     }
 
     /// Whether each survey has to look at it again.
     pub fn is_unsettled(&self) -> bool {
-        !matches!(self.doubt, Doubt::Skipped { .. } | Doubt::Unreadable { reported: true, .. })
+        !matches!(self.doubt, Doubt::Skipped { .. } | Doubt::Unreadable { reported: true })
     }
 
     pub fn is_unexamined(&self) -> bool {
         matches!(
             self.doubt,
-            Doubt::Unexamined
-                | Doubt::Unreadable { reported: false, .. }
-                | Doubt::Unfinished { .. }
+            Doubt::Unexamined | Doubt::Unreadable { reported: false } | Doubt::Unfinished { .. }
         )
     }
 
@@ -127,7 +127,7 @@ impl Pending {
     pub fn may_copy(&self, generation: Generation) -> bool {
         match &self.doubt {
             Doubt::Unexamined => true,
-            Doubt::Unreadable { reported, .. } => !reported,
+            Doubt::Unreadable { reported } => !reported,
             Doubt::Unfinished { inputs } => inputs.contains(&generation),
             _ => false,
         }

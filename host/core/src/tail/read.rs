@@ -28,6 +28,7 @@ pub struct Reading {
 }
 
 /// How a track moves on when its reading is committed.
+#[derive(Clone)]
 pub struct Step {
     generation: Generation,
     progress: Progress,
