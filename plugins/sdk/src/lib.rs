@@ -1,6 +1,4 @@
-//! Write an edgebus plugin: implement [`Parser`], [`Enricher`] or [`Sink`] and call the matching
-//! `export_*!` macro. The traits see one record at a time; the loop over a chunk runs here, inside
-//! the guest.
+#![doc = include_str!("../README.md")]
 
 pub mod http;
 pub mod pipeline;
