@@ -15,8 +15,7 @@ fn main() -> Result<()> {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     // xtask names one folder, so that every profile and target shares the plugins' build.
-    let target_dir =
-        env::var_os("EDGEBUS_PLUGIN_TARGET_DIR").map_or_else(|| out.join("plugins"), PathBuf::from);
+    let target_dir = env::var_os("EDGEBUS_PLUGIN_TARGET_DIR").map_or_else(|| out.join("plugins"), PathBuf::from);
     build_built_ins(&Toolchain::find()?, &root, &target_dir)?;
 
     let mut table = String::from("&[");
@@ -25,11 +24,7 @@ fn main() -> Result<()> {
         let (wasm, embedded) = (fs::read(target_dir.join(&file))?, out.join(&file));
         fs::write(&embedded, &wasm)?;
         let digest = Sha256::digest(&wasm);
-        write!(
-            table,
-            "BuiltIn {{ name: {name:?}, sha256: {:?}, wasm: include_bytes!({embedded:?}) }},",
-            &digest[..]
-        )?;
+        write!(table, "BuiltIn {{ name: {name:?}, sha256: {:?}, wasm: include_bytes!({embedded:?}) }},", &digest[..])?;
     }
     Ok(fs::write(out.join("built_ins.rs"), table + "]")?)
 }

@@ -25,9 +25,8 @@ pub fn app_folder(root: &Path, appid: &str) -> PathBuf {
 
 impl DataDir {
     pub fn open(root: &Path) -> Result<DataDir> {
-        let lock = prepare(root).with_context(|| {
-            format!("cannot use the data folder {}; pick another with --data-dir", root.display())
-        })?;
+        let lock = prepare(root)
+            .with_context(|| format!("cannot use the data folder {}; pick another with --data-dir", root.display()))?;
         match lock.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => bail!(
@@ -35,12 +34,10 @@ impl DataDir {
                 root.display()
             ),
             Err(TryLockError::Error(error)) => {
-                return Err(error)
-                    .context(format!("cannot lock the data folder {}", root.display()));
+                return Err(error).context(format!("cannot lock the data folder {}", root.display()));
             }
         }
-        let stored =
-            fs::read_to_string(root.join("format")).unwrap_or_default().trim().parse::<u32>();
+        let stored = fs::read_to_string(root.join("format")).unwrap_or_default().trim().parse::<u32>();
         ensure!(
             !stored.as_ref().is_ok_and(|&format| format > FORMAT.into()),
             "the data folder {} was written by a newer edgebus, in a format that this one cannot read; run that version",
@@ -66,10 +63,7 @@ impl DataDir {
     /// The APPIDs that have a folder.
     pub fn appids(&self) -> io::Result<Vec<String>> {
         let names = (&SystemDisk as &dyn Disk).names(&self.root.join("apps"))?;
-        Ok(names
-            .iter()
-            .map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned())
-            .collect())
+        Ok(names.iter().map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()).collect())
     }
 }
 
@@ -78,9 +72,8 @@ fn prepare(root: &Path) -> io::Result<File> {
     fs::create_dir_all(root)?;
     // A folder that holds other things keeps its permissions. What edgebus puts there is private anyway.
     if fs::read_dir(root)?.next().is_none() {
-        os::make_private(root).or_else(|error| {
-            if error.kind() == io::ErrorKind::PermissionDenied { Ok(()) } else { Err(error) }
-        })?;
+        os::make_private(root)
+            .or_else(|error| if error.kind() == io::ErrorKind::PermissionDenied { Ok(()) } else { Err(error) })?;
     }
     for folder in ["apps", "cache"].map(|name| root.join(name)) {
         SystemDisk.create_folder(&folder).and_then(|()| os::make_private(&folder)).at(&folder)?;
@@ -89,9 +82,6 @@ fn prepare(root: &Path) -> io::Result<File> {
     let lock = root.join("lock");
     match File::open(&lock).found()? {
         Some(file) => Ok(file),
-        None => SystemDisk
-            .create(&lock)
-            .and_then(|_| SystemDisk.sync_folder(root))
-            .and_then(|()| File::open(&lock)),
+        None => SystemDisk.create(&lock).and_then(|_| SystemDisk.sync_folder(root)).and_then(|()| File::open(&lock)),
     }
 }

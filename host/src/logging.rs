@@ -26,21 +26,13 @@ impl log::Log for Logger {
         if !self.enabled(record.metadata()) {
             return;
         }
-        let mut line = format!(
-            "{} {:5} ",
-            humantime::format_rfc3339_millis(SystemTime::now()),
-            record.level()
-        );
+        let mut line = format!("{} {:5} ", humantime::format_rfc3339_millis(SystemTime::now()), record.level());
         if let Some(appid) = std::thread::current().name().filter(|&name| name != "main") {
             line += &format!("[{appid}] ");
         }
         // File names and servers' messages must not be able to forge a line or drive a terminal.
         for character in record.args().to_string().chars() {
-            if character.is_control() {
-                line.extend(character.escape_default())
-            } else {
-                line.push(character)
-            }
+            if character.is_control() { line.extend(character.escape_default()) } else { line.push(character) }
         }
         line.push('\n');
         // A closed or full standard error is no reason to stop collecting.

@@ -65,8 +65,9 @@ fn execute(Cli { command, config, data_dir }: Cli) -> anyhow::Result<()> {
     };
     match command {
         Command::Run => load().and_then(|(config, data_dir)| commands::run(config, &data_dir)),
-        Command::Resume { appid } => load()
-            .and_then(|(config, data_dir)| commands::resume(&config, &data_dir, appid.as_deref())),
+        Command::Resume { appid } => {
+            load().and_then(|(config, data_dir)| commands::resume(&config, &data_dir, appid.as_deref()))
+        }
         Command::CompilePlugin { built_in } => plugins::compile_to_stdout(built_in.as_deref()),
     }
 }

@@ -17,9 +17,8 @@ impl Identity {
     pub fn signed(name: &str) -> Identity {
         let (ca_key, key) = (KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
         let trust = authority(name).self_signed(&ca_key).unwrap().pem();
-        let certificate = CertificateParams::new([name.to_owned()])
-            .unwrap()
-            .signed_by(&key, &Issuer::new(authority(name), ca_key));
+        let certificate =
+            CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &Issuer::new(authority(name), ca_key));
         Identity::new(trust, &certificate.unwrap(), &key)
     }
 
@@ -32,13 +31,10 @@ impl Identity {
 
     #[expect(deprecated, reason = "the provider that the host uses")]
     fn new(trust: String, certificate: &rcgen::Certificate, key: &KeyPair) -> Identity {
-        let builder =
-            ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let builder = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
         let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let server = builder.with_single_cert(
-            vec![certificate.der().clone()],
-            PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
-        );
+        let server = builder
+            .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into());
         Identity { trust, server: Arc::new(server.unwrap()) }
     }
 }

@@ -9,9 +9,7 @@ use crate::eventually;
 
 /// The binary under test.
 pub fn binary() -> PathBuf {
-    std::env::var_os("EDGEBUS_BIN")
-        .expect("run this through `cargo xtask`, which builds the binary")
-        .into()
+    std::env::var_os("EDGEBUS_BIN").expect("run this through `cargo xtask`, which builds the binary").into()
 }
 
 pub fn under_wine() -> bool {
@@ -30,11 +28,7 @@ pub fn command(program: &Path) -> Command {
 
 /// A path as the binary must be given it.
 pub fn native(path: &Path) -> String {
-    if under_wine() {
-        format!("Z:{}", path.display()).replace('/', "\\")
-    } else {
-        path.display().to_string()
-    }
+    if under_wine() { format!("Z:{}", path.display()).replace('/', "\\") } else { path.display().to_string() }
 }
 
 /// Killed when it is dropped.
@@ -47,8 +41,7 @@ impl Process {
     /// Its output goes to a new file at `log`.
     pub fn start(command: &mut Command, log: &Path) -> Process {
         let file = File::create(log).unwrap();
-        let child =
-            command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn();
+        let child = command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn();
         Process {
             child: child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")),
             log: log.to_owned(),
@@ -103,9 +96,7 @@ impl Process {
         let status = fs::read_to_string(self.proc("status")).unwrap();
         status
             .lines()
-            .find_map(|line| {
-                line.strip_prefix(field)?.trim_matches([':', '\t', ' ', 'k', 'B']).parse().ok()
-            })
+            .find_map(|line| line.strip_prefix(field)?.trim_matches([':', '\t', ' ', 'k', 'B']).parse().ok())
             .unwrap()
     }
 
@@ -122,18 +113,15 @@ impl Process {
         let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
         // SAFETY: both calls write only to the variables that they are given.
         let failed = unsafe {
-            libc::clock_getcpuclockid(self.pid() as i32, &mut clock) != 0
-                || libc::clock_gettime(clock, &mut time) != 0
+            libc::clock_getcpuclockid(self.pid() as i32, &mut clock) != 0 || libc::clock_gettime(clock, &mut time) != 0
         };
         assert!(!failed, "cannot read the process's CPU time");
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
 
     pub fn open_files(&self) -> Vec<String> {
-        let links = fs::read_dir(self.proc("fd"))
-            .unwrap()
-            .flatten()
-            .filter_map(|entry| fs::read_link(entry.path()).ok());
+        let links =
+            fs::read_dir(self.proc("fd")).unwrap().flatten().filter_map(|entry| fs::read_link(entry.path()).ok());
         links.map(|target| target.display().to_string()).collect()
     }
 }

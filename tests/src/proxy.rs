@@ -18,17 +18,12 @@ impl Proxy {
         let heads = Arc::<Mutex<Vec<Head>>>::default();
         let seen = heads.clone();
         let server = Server::listen(move |mut client, number| {
-            let (mut from_client, mut server) =
-                (BufReader::new(client.try_clone()?), TcpStream::connect(upstream)?);
+            let (mut from_client, mut server) = (BufReader::new(client.try_clone()?), TcpStream::connect(upstream)?);
             let Some(head) = Head::read(&mut from_client, number)? else { return Ok(()) };
             if head.method == "CONNECT" {
                 client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
             } else {
-                let headers: String = head
-                    .headers
-                    .iter()
-                    .map(|(name, value)| format!("{name}: {value}\r\n"))
-                    .collect();
+                let headers: String = head.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
                 write!(server, "{} {} HTTP/1.1\r\n{headers}\r\n", head.method, head.target)?;
             }
             seen.lock().unwrap().push(head);

@@ -30,13 +30,7 @@ impl Request {
 
 /// The number that each test event carries.
 pub fn seq(record: &str) -> Option<u64> {
-    record
-        .split_once("\"seq\":")?
-        .1
-        .split(|character: char| !character.is_ascii_digit())
-        .next()?
-        .parse()
-        .ok()
+    record.split_once("\"seq\":")?.1.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
 }
 
 pub enum Reply {
@@ -69,29 +63,26 @@ impl Receiver {
             Arc::new(Mutex::new(Arc::new(|_: &Request| Reply::Code(0)) as Policy)),
         );
         let (log, current) = (requests.clone(), policy.clone());
-        let server =
-            Server::http(tls.map(|identity| identity.server.clone()), move |head, body| {
-                let body = read_body(head, body)?;
-                let Ok(records) = serde_json::from_slice::<Vec<&RawValue>>(&body) else {
-                    return Ok(Answer::Send(response(200, r#"{"code":-1}"#)));
-                };
-                let request = Request {
-                    head: head.clone(),
-                    records: records.iter().map(|record| record.get().to_owned()).collect(),
-                    stored: false,
-                };
-                let policy = current.lock().unwrap().clone();
-                let (stored, answer) = match policy(&request) {
-                    Reply::Code(code) => {
-                        (code == 0, Answer::Send(response(200, &format!("{{\"code\":{code}}}"))))
-                    }
-                    Reply::Status(status) => (false, Answer::Send(response(status, ""))),
-                    Reply::Stored(answer) => (true, answer),
-                    Reply::Unstored(answer) => (false, answer),
-                };
-                log.lock().unwrap().push(Request { stored, ..request });
-                Ok(answer)
-            });
+        let server = Server::http(tls.map(|identity| identity.server.clone()), move |head, body| {
+            let body = read_body(head, body)?;
+            let Ok(records) = serde_json::from_slice::<Vec<&RawValue>>(&body) else {
+                return Ok(Answer::Send(response(200, r#"{"code":-1}"#)));
+            };
+            let request = Request {
+                head: head.clone(),
+                records: records.iter().map(|record| record.get().to_owned()).collect(),
+                stored: false,
+            };
+            let policy = current.lock().unwrap().clone();
+            let (stored, answer) = match policy(&request) {
+                Reply::Code(code) => (code == 0, Answer::Send(response(200, &format!("{{\"code\":{code}}}")))),
+                Reply::Status(status) => (false, Answer::Send(response(status, ""))),
+                Reply::Stored(answer) => (true, answer),
+                Reply::Unstored(answer) => (false, answer),
+            };
+            log.lock().unwrap().push(Request { stored, ..request });
+            Ok(answer)
+        });
         Receiver { server, scheme: if tls.is_some() { "https" } else { "http" }, requests, policy }
     }
 
@@ -117,20 +108,12 @@ impl Receiver {
     }
 
     pub fn count(&self) -> usize {
-        self.requests()
-            .iter()
-            .filter(|request| request.stored)
-            .map(|request| request.records.len())
-            .sum()
+        self.requests().iter().filter(|request| request.stored).map(|request| request.records.len()).sum()
     }
 
     /// The stored records.
     pub fn records(&self) -> Vec<String> {
-        self.requests()
-            .iter()
-            .filter(|request| request.stored)
-            .flat_map(|request| request.records.clone())
-            .collect()
+        self.requests().iter().filter(|request| request.stored).flat_map(|request| request.records.clone()).collect()
     }
 
     pub fn values(&self) -> Vec<Value> {

@@ -42,16 +42,9 @@ impl Head {
         let header = |header: &httparse::Header<'_>| {
             (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into_owned())
         };
-        let (method, target) = (
-            request.method.unwrap_or_default().to_owned(),
-            request.path.unwrap_or_default().to_owned(),
-        );
-        Ok(Some(Head {
-            method,
-            target,
-            headers: request.headers.iter().map(header).collect(),
-            connection,
-        }))
+        let (method, target) =
+            (request.method.unwrap_or_default().to_owned(), request.path.unwrap_or_default().to_owned());
+        Ok(Some(Head { method, target, headers: request.headers.iter().map(header).collect(), connection }))
     }
 }
 
@@ -75,24 +68,17 @@ pub struct Server {
 
 impl Server {
     /// Calls `serve` with each connection and its number.
-    pub fn listen(
-        serve: impl Fn(TcpStream, usize) -> io::Result<()> + Send + Sync + 'static,
-    ) -> Server {
+    pub fn listen(serve: impl Fn(TcpStream, usize) -> io::Result<()> + Send + Sync + 'static) -> Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Server { address: listener.local_addr().unwrap(), closed: Arc::default() };
         let (closed, serve) = (server.closed.clone(), Arc::new(serve));
         thread::spawn(move || {
-            for (number, stream) in listener
-                .incoming()
-                .flatten()
-                .take_while(|_| !closed.load(Ordering::SeqCst))
-                .enumerate()
+            for (number, stream) in
+                listener.incoming().flatten().take_while(|_| !closed.load(Ordering::SeqCst)).enumerate()
             {
                 let serve = serve.clone();
                 // Clients are killed on purpose, so a broken connection is no news.
-                thread::spawn(move || {
-                    stream.set_nodelay(true).and_then(|()| serve(stream, number)).is_ok()
-                });
+                thread::spawn(move || stream.set_nodelay(true).and_then(|()| serve(stream, number)).is_ok());
             }
         });
         server
@@ -105,10 +91,7 @@ impl Server {
     ) -> Server {
         Server::listen(move |stream, number| match &tls {
             Some(tls) => converse(
-                StreamOwned::new(
-                    ServerConnection::new(tls.clone()).map_err(io::Error::other)?,
-                    stream,
-                ),
+                StreamOwned::new(ServerConnection::new(tls.clone()).map_err(io::Error::other)?, stream),
                 number,
                 &handle,
             ),

@@ -61,10 +61,7 @@ impl Site {
     pub fn configure(&self, source: &str, rest: &str) {
         self.write_config(
             "edgebus.toml",
-            &format!(
-                "[app.game.source.logs]\nuse = 'file'\n{source}\n{}{rest}\n",
-                sink("te", &self.receiver)
-            ),
+            &format!("[app.game.source.logs]\nuse = 'file'\n{source}\n{}{rest}\n", sink("te", &self.receiver)),
         );
     }
 
@@ -121,20 +118,13 @@ impl Site {
 
     pub fn command(&self, subcommand: &str) -> Command {
         let mut edgebus = command(&binary());
-        edgebus.args([
-            subcommand,
-            "--config",
-            &native(&self.path(*self.config_name.lock().unwrap())),
-        ]);
+        edgebus.args([subcommand, "--config", &native(&self.path(*self.config_name.lock().unwrap()))]);
         edgebus
     }
 
     /// Does not wait for it to be up.
     pub fn launch(&self, command: &mut Command) -> Process {
-        Process::start(
-            command,
-            &self.path(&format!("run-{}.txt", self.starts.fetch_add(1, Ordering::Relaxed))),
-        )
+        Process::start(command, &self.path(&format!("run-{}.txt", self.starts.fetch_add(1, Ordering::Relaxed))))
     }
 
     #[track_caller]
@@ -146,8 +136,7 @@ impl Site {
     pub fn start_with(&self, command: &mut Command) -> Process {
         let mut collector = self.launch(command);
         assert!(
-            eventually(|| collector.log().contains("is running") || collector.has_ended())
-                && !collector.has_ended(),
+            eventually(|| collector.log().contains("is running") || collector.has_ended()) && !collector.has_ended(),
             "it does not start"
         );
         collector
@@ -201,8 +190,7 @@ impl Site {
 
     /// `name` is `intake` or `sink-NAME`.
     pub fn dead_letters(&self, name: &str) -> Vec<Value> {
-        let text = fs::read_to_string(self.stored(&format!("dead-letters/{name}.ndjson")))
-            .unwrap_or_default();
+        let text = fs::read_to_string(self.stored(&format!("dead-letters/{name}.ndjson"))).unwrap_or_default();
         text.split_inclusive('\n')
             .filter(|line| line.ends_with('\n'))
             .map(|line| serde_json::from_str(line).unwrap())
@@ -211,31 +199,20 @@ impl Site {
 
     /// Oldest first.
     pub fn segments(&self) -> Vec<PathBuf> {
-        let mut paths: Vec<_> = fs::read_dir(self.stored("wal"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-            .collect();
+        let mut paths: Vec<_> =
+            fs::read_dir(self.stored("wal")).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
         paths.sort();
         paths
     }
 
     pub fn wal_bytes(&self) -> u64 {
-        self.segments()
-            .iter()
-            .filter_map(|path| path.metadata().ok())
-            .map(|metadata| metadata.len())
-            .sum()
+        self.segments().iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum()
     }
 }
 
 /// A sink's table for APPID `game`. Its batches do not wait a second to fill.
 pub fn sink(name: &str, receiver: &Receiver) -> String {
-    format!(
-        "[app.game.sink.{name}]\nuse = 'receiver'\nurl = '{}'\ninterval = '50ms'\n",
-        receiver.url()
-    )
+    format!("[app.game.sink.{name}]\nuse = 'receiver'\nurl = '{}'\ninterval = '50ms'\n", receiver.url())
 }
 
 /// Shows only where two long lists part.

@@ -4,10 +4,8 @@ use std::io::{self, Write};
 
 use fastrand::Rng;
 
-const EVENTS: [&str; 7] =
-    ["login", "logout", "level_up", "purchase", "battle_end", "item_use", "guild_join"];
-const CITIES: [&str; 7] =
-    ["Shanghai", "深圳", "São Paulo", "Zürich", "서울", "Lagos", "Washington, D.C."];
+const EVENTS: [&str; 7] = ["login", "logout", "level_up", "purchase", "battle_end", "item_use", "guild_join"];
+const CITIES: [&str; 7] = ["Shanghai", "深圳", "São Paulo", "Zürich", "서울", "Lagos", "Washington, D.C."];
 const NETWORKS: [&str; 3] = ["192.0.2", "198.51.100", "203.0.113"];
 const NOTES: [&str; 4] = ["", "first try", r#"said \"gg\""#, r"C:\\saves\\slot1"];
 
@@ -38,11 +36,7 @@ impl Workload {
         )?;
         let [day, hour, minute, second] =
             [14 + seconds / 86_400 % 14, seconds / 3600 % 24, seconds / 60 % 60, seconds % 60];
-        write!(
-            out,
-            r##""#time":"2026-03-{day} {hour:02}:{minute:02}:{second:02}.{:03}","##,
-            self.time_ms % 1000
-        )?;
+        write!(out, r##""#time":"2026-03-{day} {hour:02}:{minute:02}:{second:02}.{:03}","##, self.time_ms % 1000)?;
         let (event, network) = (EVENTS[random.usize(..7)], NETWORKS[random.usize(..3)]);
         write!(out, r##""#event_name":"{event}","#ip":"{network}.{}","##, random.u8(1..255))?;
         let uuid = (
@@ -53,17 +47,9 @@ impl Workload {
             random.u64(..1 << 48),
         );
         if self.with_uuid {
-            write!(
-                out,
-                r##""#uuid":"{:08x}-{:04x}-{:04x}-{:04x}-{:012x}","##,
-                uuid.0, uuid.1, uuid.2, uuid.3, uuid.4
-            )?;
+            write!(out, r##""#uuid":"{:08x}-{:04x}-{:04x}-{:04x}-{:012x}","##, uuid.0, uuid.1, uuid.2, uuid.3, uuid.4)?;
         }
-        write!(
-            out,
-            r##""properties":{{"seq":{},"#lib":"server_sdk","#lib_version":"3.0.0","##,
-            self.seq
-        )?;
+        write!(out, r##""properties":{{"seq":{},"#lib":"server_sdk","#lib_version":"3.0.0","##, self.seq)?;
         // Log-normal, from a sum of twelve uniform numbers.
         let amount = (2.0 + 1.2 * ((0..12).map(|_| random.f64()).sum::<f64>() - 6.0)).exp();
         write!(
@@ -80,15 +66,9 @@ impl Workload {
             CITIES[random.usize(..7)],
             random.u64(..1 << 62)
         )?;
-        let items: Vec<_> =
-            (0..random.u8(..5)).map(|_| format!("\"item_{}\"", random.u16(..900))).collect();
+        let items: Vec<_> = (0..random.u8(..5)).map(|_| format!("\"item_{}\"", random.u16(..900))).collect();
         write!(out, r#""items":[{}],"note":"{}","#, items.join(","), NOTES[random.usize(..4)])?;
         self.seq += 1;
-        writeln!(
-            out,
-            r#""hero":{{"id":{},"power":{}}}}}}}"#,
-            random.u8(..80),
-            random.u32(..1_000_000)
-        )
+        writeln!(out, r#""hero":{{"id":{},"power":{}}}}}}}"#, random.u8(..80), random.u32(..1_000_000))
     }
 }

@@ -21,10 +21,7 @@ fn in_workspace(toolchain: &Toolchain) -> Command {
     cargo.current_dir(root()).env("EDGEBUS_PLUGIN_TARGET_DIR", target_dir().join("plugins"));
     // `cargo run` describes xtask in these. Build scripts that watch them would run again and again.
     for (name, _) in std::env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
-            .iter()
-            .any(|prefix| name.to_string_lossy().starts_with(prefix))
-        {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
             cargo.env_remove(name);
         }
     }
@@ -42,8 +39,7 @@ pub fn cargo_for(target: &str, subcommand: &str) -> Result<Command> {
     cargo.args([subcommand, "--target", target]);
     if !toolchain.has_std(target) {
         cargo.arg("-Zbuild-std=std,panic_abort").env("RUSTC_BOOTSTRAP", "1");
-        cargo
-            .args(["--config=profile.release.panic='abort'", "--config=profile.dev.panic='abort'"]);
+        cargo.args(["--config=profile.release.panic='abort'", "--config=profile.dev.panic='abort'"]);
     }
     Ok(cargo)
 }
@@ -53,11 +49,7 @@ pub fn binary(target: Option<&str>) -> Result<PathBuf> {
         Some(target) => cargo_for(target, "build")?,
         None => cargo()?,
     };
-    run(cargo.args(target.is_none().then_some("build")).args([
-        "--release",
-        "--locked",
-        "--package=edgebus",
-    ]))?;
+    run(cargo.args(target.is_none().then_some("build")).args(["--release", "--locked", "--package=edgebus"]))?;
     let is_windows = target.map_or(cfg!(windows), |target| target.contains("windows"));
     Ok(target_dir().join(target.unwrap_or_default()).join("release").join(if is_windows {
         "edgebus.exe"
@@ -69,24 +61,17 @@ pub fn binary(target: Option<&str>) -> Result<PathBuf> {
 pub fn plugins(project: Option<&Path>) -> Result<Vec<PathBuf>> {
     let toolchain = Toolchain::install(WASM_TARGET)?;
     match project.map(std::path::absolute).transpose()? {
-        Some(project) => edgebus_plugin_build::build(
-            &toolchain,
-            &project,
-            &["--release".to_owned()],
-            &project.join("target"),
-        ),
-        None => {
-            edgebus_plugin_build::build_built_ins(&toolchain, root(), &target_dir().join("plugins"))
+        Some(project) => {
+            edgebus_plugin_build::build(&toolchain, &project, &["--release".to_owned()], &project.join("target"))
         }
+        None => edgebus_plugin_build::build_built_ins(&toolchain, root(), &target_dir().join("plugins")),
     }
 }
 
 /// The plugins that misbehave on purpose. Gives their folder.
 pub fn test_plugins() -> Result<PathBuf> {
-    let (folder, selection) = (
-        target_dir().join("plugins"),
-        ["--profile=plugin", "--package=edgebus-unruly"].map(str::to_owned),
-    );
+    let (folder, selection) =
+        (target_dir().join("plugins"), ["--profile=plugin", "--package=edgebus-unruly"].map(str::to_owned));
     edgebus_plugin_build::build(&Toolchain::install(WASM_TARGET)?, root(), &selection, &folder)?;
     Ok(folder)
 }

@@ -14,23 +14,13 @@ const RUFF: &str = "ruff==0.14.0";
 
 /// Installs Debian `packages` if `program` is missing.
 pub fn require(program: &str, packages: &[&str]) -> Result<()> {
-    if Command::new(program)
-        .arg("--version")
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .status()
-        .is_ok()
-    {
+    if Command::new(program).arg("--version").stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok() {
         return Ok(());
     }
-    let apt = |words: &[&str]| {
-        run(Command::new("apt-get").args(words).env("DEBIAN_FRONTEND", "noninteractive"))
-    };
+    let apt = |words: &[&str]| run(Command::new("apt-get").args(words).env("DEBIAN_FRONTEND", "noninteractive"));
     apt(&["update"])
         .and_then(|()| apt(&[&["install", "--yes", "--no-install-recommends"], packages].concat()))
-        .with_context(|| {
-            format!("{program} is needed; on Debian, install {} as root", packages.join(" "))
-        })
+        .with_context(|| format!("{program} is needed; on Debian, install {} as root", packages.join(" ")))
 }
 
 /// Gives the folder that the packages are in, which is named after the first.
@@ -38,11 +28,7 @@ fn python_packages(requirements: &[&str]) -> Result<PathBuf> {
     require("pip3", &["python3-pip"])?;
     let folder = cache_dir().join(requirements[0].replace("==", "-"));
     if !folder.is_dir() {
-        run(Command::new("pip3")
-            .args(["install", "--quiet"])
-            .args(requirements)
-            .arg("--target")
-            .arg(&folder))?;
+        run(Command::new("pip3").args(["install", "--quiet"]).args(requirements).arg("--target").arg(&folder))?;
     }
     Ok(folder)
 }
@@ -65,12 +51,8 @@ pub struct Wine {
 impl Wine {
     pub fn prepare() -> Result<Wine> {
         require("wine", &["wine", "wine64"])?;
-        let wine = Wine {
-            binary: build::binary(Some(WINDOWS_TARGET))?,
-            prefix: target_dir().join("wine"),
-        };
-        run(build::cargo_for(WINDOWS_TARGET, "build")?
-            .args(["--release", "--package=edgebus-wine"]))?;
+        let wine = Wine { binary: build::binary(Some(WINDOWS_TARGET))?, prefix: target_dir().join("wine") };
+        run(build::cargo_for(WINDOWS_TARGET, "build")?.args(["--release", "--package=edgebus-wine"]))?;
         let shim = wine.prefix.join("drive_c/windows/system32/bcryptprimitives.dll");
         if !shim.exists() {
             run(wine.configure(&mut Command::new("wine")).args(["wineboot", "--init"]))?;
@@ -84,23 +66,17 @@ impl Wine {
 
     /// Makes the end-to-end tests run the Windows build.
     pub fn configure<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        command
-            .env("EDGEBUS_BIN", &self.binary)
-            .env("WINEPREFIX", &self.prefix)
-            .env("LC_ALL", "C.UTF-8");
+        command.env("EDGEBUS_BIN", &self.binary).env("WINEPREFIX", &self.prefix).env("LC_ALL", "C.UTF-8");
         // Without the second, Wine offers to download .NET and a browser engine.
         command.env("WINEDEBUG", "-all").env("WINEDLLOVERRIDES", "mscoree=;mshtml=")
     }
 
     /// Keeps Wine's server up meanwhile, so that each program does not wait for it to start.
     pub fn with_server(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        let server =
-            |option: &str| self.configure(&mut Command::new("wineserver")).arg(option).status();
+        let server = |option: &str| self.configure(&mut Command::new("wineserver")).arg(option).status();
         server("--persistent")?;
-        let quiet =
-            |command: &mut Command| run(command.stdout(Stdio::null()).stderr(Stdio::null()));
-        let result =
-            quiet(self.configure(&mut Command::new("wine")).arg("wineboot")).and_then(|()| work());
+        let quiet = |command: &mut Command| run(command.stdout(Stdio::null()).stderr(Stdio::null()));
+        let result = quiet(self.configure(&mut Command::new("wine")).arg("wineboot")).and_then(|()| work());
         // This prefix's server, which is the one started above.
         server("--kill")?;
         result

@@ -57,7 +57,7 @@ const FAULTS: &[Fault] = &[
     },
     Fault {
         name: "the end of a copy is not remembered",
-        file: "tail/identify.rs",
+        file: "tail/identify/copies.rs",
         right: "history.copy_end = Some(end);",
         wrong: "history.copy_end = None;",
     },
@@ -68,33 +68,22 @@ pub fn check() -> Result<()> {
     copy_folder(&root().join("host/core"), &copy.join("host/core"))?;
     fs::copy(root().join("Cargo.lock"), copy.join("Cargo.lock"))?;
     let manifest = fs::read_to_string(root().join("Cargo.toml"))?;
-    let members = manifest
-        .lines()
-        .find(|line| line.starts_with("members"))
-        .context("the workspace lists its members")?;
+    let members =
+        manifest.lines().find(|line| line.starts_with("members")).context("the workspace lists its members")?;
     fs::write(copy.join("Cargo.toml"), manifest.replace(members, "members = [\"host/core\"]"))?;
 
     for Fault { name, file, right, wrong } in FAULTS {
         let path = copy.join("host/core/src").join(file);
         let source = fs::read_to_string(&path)?;
-        ensure!(
-            source.matches(right).count() == 1,
-            "to plant \"{name}\", {file} must hold `{right}` exactly once"
-        );
+        ensure!(source.matches(right).count() == 1, "to plant \"{name}\", {file} must hold `{right}` exactly once");
         fs::write(&path, source.replace(right, wrong))?;
         let mut simulation = cargo()?;
-        simulation
-            .current_dir(&copy)
-            .args(["test", "--test=simulation"])
-            .env("CARGO_TARGET_DIR", copy.join("target"));
+        simulation.current_dir(&copy).args(["test", "--test=simulation"]).env("CARGO_TARGET_DIR", copy.join("target"));
         let output = simulation.env("EDGEBUS_SEEDS", SEEDS).output()?;
         fs::write(&path, source)?;
         let report = String::from_utf8_lossy(&output.stdout);
         let verdict = report.lines().find(|line| line.starts_with("seed ")).with_context(|| {
-            format!(
-                "the simulation did not catch \"{name}\":\n{report}\n{}",
-                String::from_utf8_lossy(&output.stderr)
-            )
+            format!("the simulation did not catch \"{name}\":\n{report}\n{}", String::from_utf8_lossy(&output.stderr))
         })?;
         println!("caught: {name}: {verdict:.120}");
     }

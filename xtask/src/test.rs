@@ -21,9 +21,7 @@ pub fn lint() -> Result<()> {
         .args(BUILT_INS.map(|name| format!("--package=edgebus-{name}")))
         .args(DENY)
         .env("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS", "-Ctarget-feature=+simd128"))?;
-    run(build::cargo_for(WINDOWS_TARGET, "clippy")?
-        .args(["--package=edgebus", "--package=edgebus-wine"])
-        .args(DENY))?;
+    run(build::cargo_for(WINDOWS_TARGET, "clippy")?.args(["--package=edgebus", "--package=edgebus-wine"]).args(DENY))?;
     let ruff = interop::ruff()?;
     for words in [&["check"][..], &["format", "--check"]] {
         run(Command::new(&ruff).args(words).args(["--no-cache", "tests"]).current_dir(root()))?;
@@ -39,9 +37,7 @@ pub fn test(interop: bool, full: bool) -> Result<()> {
     // The end-to-end tests mostly wait, so more of them run at once than there are cores.
     let suite = |threads: &str| -> Result<Command> {
         let mut suite = cargo()?;
-        suite
-            .args(["test", "--workspace", "--exclude=edgebus", "--no-fail-fast"])
-            .env("RUST_TEST_THREADS", threads);
+        suite.args(["test", "--workspace", "--exclude=edgebus", "--no-fail-fast"]).env("RUST_TEST_THREADS", threads);
         suite
             .env("EDGEBUS_BIN", &binary)
             .env("EDGEBUS_TEST_PLUGINS", &plugins)
@@ -63,9 +59,7 @@ pub fn test(interop: bool, full: bool) -> Result<()> {
         })?;
     }
     if full {
-        run(suite("1")?
-            .args(["--test=simulation", "--", "--nocapture"])
-            .env("EDGEBUS_SEEDS", FULL_SEEDS))?;
+        run(suite("1")?.args(["--test=simulation", "--", "--nocapture"]).env("EDGEBUS_SEEDS", FULL_SEEDS))?;
         planted_faults::check()?;
     }
     Ok(())

@@ -38,11 +38,7 @@ impl Now {
     pub fn new(running: Duration, wall: SystemTime) -> Now {
         // Starting a day in makes `Tick::default()` mean long ago.
         let tick = Tick::default() + Duration::from_hours(24) + running;
-        Now {
-            tick,
-            unix_ms: wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis()
-                as u64,
-        }
+        Now { tick, unix_ms: wall.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64 }
     }
 
     /// The tick of a moment in the past, such as a file's time.

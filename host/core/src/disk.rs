@@ -119,8 +119,7 @@ impl dyn Disk {
     /// The names in a folder of edgebus's own, sorted.
     pub fn names(&self, folder: &Path) -> io::Result<Vec<String>> {
         let mut names = Vec::new();
-        self.list(folder, &mut |entry| names.extend(entry.name.to_str().map(str::to_owned)))
-            .at(folder)?;
+        self.list(folder, &mut |entry| names.extend(entry.name.to_str().map(str::to_owned))).at(folder)?;
         names.sort();
         Ok(names)
     }
@@ -140,11 +139,7 @@ impl<T> IoResultExt<T> for io::Result<T> {
 
     fn found(self) -> io::Result<Option<T>> {
         match self {
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                Ok(None)
-            }
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
             other => other.map(Some),
         }
     }

@@ -19,13 +19,7 @@ pub struct Throttle {
 
 impl Throttle {
     pub fn new(burst: u32, subject: impl Into<String>) -> Throttle {
-        Throttle {
-            subject: subject.into(),
-            burst,
-            window_ends: Tick::default(),
-            shown: 0,
-            hidden: 0,
-        }
+        Throttle { subject: subject.into(), burst, window_ends: Tick::default(), shown: 0, hidden: 0 }
     }
 
     pub fn warn(&mut self, now: Tick, message: impl Display) {

@@ -33,8 +33,7 @@ pub fn run(config: Config, data_dir: &Path) -> Result<()> {
     os::release_code();
     let mut runtime = Runtime::new(data_dir.cache())?;
     let share = os::open_files_limit().saturating_sub(PROCESS_FILES) / config.apps.len();
-    let open_files_max =
-        (share.saturating_sub(APP_FILES) / 2).clamp(*OPEN_LOGS.start(), *OPEN_LOGS.end());
+    let open_files_max = (share.saturating_sub(APP_FILES) / 2).clamp(*OPEN_LOGS.start(), *OPEN_LOGS.end());
     let clock = runtime.clock();
     let loaded = AtomicBool::new(false);
     let pipelines = thread::scope(|scope| {
@@ -47,9 +46,7 @@ pub fn run(config: Config, data_dir: &Path) -> Result<()> {
         pipelines
     })?;
     runtime.prune_cache();
-    for appid in
-        data_dir.appids()?.iter().filter(|&appid| !config.apps.iter().any(|app| app.id == *appid))
-    {
+    for appid in data_dir.appids()?.iter().filter(|&appid| !config.apps.iter().any(|app| app.id == *appid)) {
         log::warn!(
             "APPID {appid} is not in the config; whatever it has not delivered stays in the data folder until it is back"
         );
@@ -63,11 +60,8 @@ pub fn run(config: Config, data_dir: &Path) -> Result<()> {
     drop((config, runtime));
     os::release_code();
 
-    let running = pipelines
-        .into_iter()
-        .map(Pipeline::start)
-        .collect::<Result<Vec<_>, _>>()
-        .context("cannot start a thread")?;
+    let running =
+        pipelines.into_iter().map(Pipeline::start).collect::<Result<Vec<_>, _>>().context("cannot start a thread")?;
     clock.tick_until(|| stop.load(Ordering::Relaxed));
     log::info!("stopping once the requests in flight are answered; a second signal stops at once");
     running.iter().for_each(|pipeline| pipeline.stop());

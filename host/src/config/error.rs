@@ -19,11 +19,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn new(
-        span: Range<usize>,
-        message: impl Into<String>,
-        remedy: impl Into<String>,
-    ) -> Problem {
+    pub fn new(span: Range<usize>, message: impl Into<String>, remedy: impl Into<String>) -> Problem {
         Problem { span, message: message.into(), remedy: remedy.into() }
     }
 
@@ -34,10 +30,8 @@ impl Problem {
         known: impl IntoIterator<Item = &'a str>,
     ) -> Problem {
         let known: Vec<_> = known.into_iter().collect();
-        let similarity =
-            |known: &str| strsim::jaro_winkler(&name.to_lowercase(), &known.to_lowercase());
-        let nearest =
-            known.iter().max_by(|one, other| similarity(one).total_cmp(&similarity(other)));
+        let similarity = |known: &str| strsim::jaro_winkler(&name.to_lowercase(), &known.to_lowercase());
+        let nearest = known.iter().max_by(|one, other| similarity(one).total_cmp(&similarity(other)));
         let remedy = match nearest.filter(|nearest| similarity(nearest) >= SIMILAR) {
             Some(nearest) => format!("did you mean `{nearest}`?"),
             None => format!("use one of: {}", known.join(", ")),
@@ -92,9 +86,7 @@ fn mask_secrets(line: &str) -> String {
     secrets.extend(line.rfind('@').map(|at| url.unwrap_or(value).min(at)..at));
     secrets.extend(url.and_then(|url| Some(url + line[url..].find('?')? + 1..line.len())));
     let mask =
-        |(at, character): (usize, char)| match secrets.iter().any(|secret| secret.contains(&at))
-            && character != '"'
-        {
+        |(at, character): (usize, char)| match secrets.iter().any(|secret| secret.contains(&at)) && character != '"' {
             true => "*".repeat(character.len_utf8()),
             false => character.to_string(),
         };

@@ -49,8 +49,7 @@ impl<'a> Piece<'a> {
     }
 
     fn split_once(self, is_separator: impl Fn(char) -> bool) -> Option<(Piece<'a>, Piece<'a>)> {
-        let (at, separator) =
-            self.text.char_indices().find(|&(_, character)| is_separator(character))?;
+        let (at, separator) = self.text.char_indices().find(|&(_, character)| is_separator(character))?;
         Some((self.part(0..at), self.part(at + separator.len_utf8()..self.text.len())))
     }
 
@@ -62,8 +61,9 @@ impl<'a> Piece<'a> {
                 (Some(awaited), _) => closing = (character != awaited).then_some(awaited),
                 (None, '"') => closing = Some('"'),
                 (None, '{') => closing = Some('}'),
-                (None, _) if is_separator(character) => pieces
-                    .push(self.part(std::mem::replace(&mut from, at + character.len_utf8())..at)),
+                (None, _) if is_separator(character) => {
+                    pieces.push(self.part(std::mem::replace(&mut from, at + character.len_utf8())..at))
+                }
                 _ => {}
             }
         }
@@ -81,11 +81,7 @@ impl<'a> Piece<'a> {
     }
 
     fn table<'k>(self, entries: impl IntoIterator<Item = (&'k str, Node)>) -> Node {
-        let entry = |(key, node): (&str, Node)| Entry {
-            key: key.to_owned(),
-            key_span: node.span.clone(),
-            node,
-        };
+        let entry = |(key, node): (&str, Node)| Entry { key: key.to_owned(), key_span: node.span.clone(), node };
         Node { value: Value::Table(entries.into_iter().map(entry).collect()), span: self.span() }
     }
 
@@ -102,56 +98,31 @@ fn is_comma(character: char) -> bool {
 pub fn to_tree(text: &str) -> Result<Node, Problem> {
     let values = read_lines(text)?;
     let required = |key: &str, example: &str| {
-        values.get(key).copied().ok_or_else(|| {
-            Problem::new(
-                0..0,
-                format!("{key} is missing"),
-                format!("add a line like {key}={example}"),
-            )
-        })
+        values
+            .get(key)
+            .copied()
+            .ok_or_else(|| Problem::new(0..0, format!("{key} is missing"), format!("add a line like {key}={example}")))
     };
-    let (appids, files) =
-        (required("APPID", "your-project-token")?, required("TAIL_FILE", "/var/log/game/log.*")?);
+    let (appids, files) = (required("APPID", "your-project-token")?, required("TAIL_FILE", "/var/log/game/log.*")?);
     let url = required("PUSH_URL", "https://receiver.example.com/logbus")?;
     if url.text.contains("${") {
-        return Err(url.problem(
-            "PUSH_URL still holds the template's placeholder",
-            "put in your receiver's address",
-        ));
+        return Err(url.problem("PUSH_URL still holds the template's placeholder", "put in your receiver's address"));
     }
     let (ids, groups) = (appids.split(is_comma), files.split(is_comma));
     if ids.len() != groups.len() {
-        let message =
-            format!("TAIL_FILE has {} groups of paths for {} APPIDs", groups.len(), ids.len());
-        return Err(files.problem(
-            message,
-            "commas separate the APPIDs' groups, and spaces the paths of one APPID",
-        ));
+        let message = format!("TAIL_FILE has {} groups of paths for {} APPIDs", groups.len(), ids.len());
+        return Err(files.problem(message, "commas separate the APPIDs' groups, and spaces the paths of one APPID"));
     }
     let mut apps = Vec::new();
     for (id, group) in ids.into_iter().zip(groups) {
-        let paths = group
-            .split(char::is_whitespace)
-            .into_iter()
-            .map(|path| path.node(native_path(path.unquoted())));
-        let source = group
-            .table([("paths", Node { value: Value::List(paths.collect()), span: group.span() })]);
-        let mut app = vec![
-            ("source", group.table([("files", source)])),
-            ("sink", url.table([("te", sink(url, &values)?)])),
-        ];
+        let paths = group.split(char::is_whitespace).into_iter().map(|path| path.node(native_path(path.unquoted())));
+        let source = group.table([("paths", Node { value: Value::List(paths.collect()), span: group.span() })]);
+        let mut app =
+            vec![("source", group.table([("files", source)])), ("sink", url.table([("te", sink(url, &values)?)]))];
         app.extend(
-            values
-                .get("PARSE_TYPE")
-                .map(|parser| ("parser", parser.table([("use", parser.node(parser.unquoted()))]))),
+            values.get("PARSE_TYPE").map(|parser| ("parser", parser.table([("use", parser.node(parser.unquoted()))]))),
         );
-        app.extend(
-            values
-                .get("LABELS")
-                .map(|&text| labels(text))
-                .transpose()?
-                .map(|labels| ("enricher", labels)),
-        );
+        app.extend(values.get("LABELS").map(|&text| labels(text)).transpose()?.map(|labels| ("enricher", labels)));
         apps.push((id.unquoted(), id.table(app)));
     }
     Ok(appids.table([("app", appids.table(apps))]))
@@ -159,14 +130,8 @@ pub fn to_tree(text: &str) -> Result<Node, Problem> {
 
 /// The values that are not empty. As in LogBus, the last of two lines with one key counts.
 fn read_lines(text: &str) -> Result<BTreeMap<&'static str, Piece<'_>>, Problem> {
-    let known = || {
-        SINK_KEYS
-            .map(|(key, _)| key)
-            .into_iter()
-            .chain(OTHER_KEYS)
-            .chain(UNSUPPORTED_KEYS)
-            .chain(IGNORED_KEYS)
-    };
+    let known =
+        || SINK_KEYS.map(|(key, _)| key).into_iter().chain(OTHER_KEYS).chain(UNSUPPORTED_KEYS).chain(IGNORED_KEYS);
     let (mut values, mut start) = (BTreeMap::new(), 0);
     for length in text.split_inclusive(['\n', '\r']).map(str::len) {
         let line = Piece { text, start: 0 }.part(start..start + length);
@@ -189,15 +154,9 @@ fn read_lines(text: &str) -> Result<BTreeMap<&'static str, Piece<'_>>, Problem> 
         if value.text.is_empty() {
             continue;
         } else if UNSUPPORTED_KEYS.contains(&key) {
-            return Err(name.problem(
-                "this version of edgebus cannot read from Kafka",
-                "remove the KAFKA_ keys",
-            ));
+            return Err(name.problem("this version of edgebus cannot read from Kafka", "remove the KAFKA_ keys"));
         } else if IGNORED_KEYS.contains(&key) {
-            log::warn!(
-                "line {} of the config: {key} has no effect in this version of edgebus",
-                number()
-            );
+            log::warn!("line {} of the config: {key} has no effect in this version of edgebus", number());
         } else if values.insert(key, value).is_some_and(|earlier| earlier.text != value.text) {
             log::warn!(
                 "line {} of the config: {key} is given again, and this value replaces the earlier one",
@@ -234,17 +193,12 @@ fn labels(text: Piece<'_>) -> Result<Node, Problem> {
     let mut labels = Vec::new();
     for pair in text.split(is_comma) {
         let remedy = "write LABELS=name value,name1 value1";
-        let (name, value) = pair
-            .split_once(char::is_whitespace)
-            .ok_or_else(|| pair.problem("this label has no value", remedy))?;
+        let (name, value) =
+            pair.split_once(char::is_whitespace).ok_or_else(|| pair.problem("this label has no value", remedy))?;
         // The one preset property that TE takes only as a number.
-        let number =
-            value.text.parse::<serde_json::Number>().ok().filter(|_| name.text == "#zone_offset");
+        let number = value.text.parse::<serde_json::Number>().ok().filter(|_| name.text == "#zone_offset");
         name.node(name.text).text()?;
-        labels.push((
-            name.text,
-            number.map_or_else(|| value.node(value.unquoted()), |number| value.node(number)),
-        ));
+        labels.push((name.text, number.map_or_else(|| value.node(value.unquoted()), |number| value.node(number))));
     }
     Ok(text.table([("use", text.node("labels")), ("labels", text.table(labels))]))
 }
@@ -255,12 +209,7 @@ fn native_path(path: &str) -> String {
     let path = match path.strip_prefix(r"\\") {
         Some(share) if cfg!(windows) => format!(
             r"\\{}",
-            share
-                .trim_start_matches('\\')
-                .split('\\')
-                .filter(|name| !name.is_empty())
-                .collect::<Vec<_>>()
-                .join(r"\")
+            share.trim_start_matches('\\').split('\\').filter(|name| !name.is_empty()).collect::<Vec<_>>().join(r"\")
         ),
         _ => path.replace(r"\\\\", "/"),
     };

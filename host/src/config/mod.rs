@@ -82,19 +82,15 @@ impl Config {
             ensure!(fs::metadata(&given)?.len() <= FILE_BYTES_MAX, "it is larger than 1 MiB");
             Ok((resolve_folder(&given)?, fs::read(&given)?))
         };
-        let (path, bytes) =
-            read().with_context(|| format!("cannot read the config file {}", given.display()))?;
+        let (path, bytes) = read().with_context(|| format!("cannot read the config file {}", given.display()))?;
         Ok(Config::parse(path, &bytes)?)
     }
 
     fn parse(path: PathBuf, bytes: &[u8]) -> Result<Config, ConfigError> {
         let file = ConfigFile { path, text: encoding_rs::UTF_8.decode(bytes).0.into_owned() };
-        let is_toml =
-            file.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+        let is_toml = file.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
         let tree = if is_toml { tree::from_toml(&file.text) } else { logbus::to_tree(&file.text) };
-        let apps = tree
-            .and_then(|tree| model::apps(tree, file.folder()))
-            .map_err(|problem| file.locate(problem))?;
+        let apps = tree.and_then(|tree| model::apps(tree, file.folder())).map_err(|problem| file.locate(problem))?;
         Ok(Config { file, apps })
     }
 
@@ -112,25 +108,12 @@ impl Config {
         let mut quoted = message.split('`').skip(1).step_by(2);
         let unknown = quoted.next().filter(|_| message.starts_with("unknown "));
         let problem = match (unknown, plugin.spans.get(key)) {
-            (Some(name), Some([key, _]))
-                if message.starts_with("unknown field") && plugin.spans.contains_key(name) =>
-            {
-                Problem::unknown(
-                    "key",
-                    name,
-                    key.clone(),
-                    quoted.chain(plugin.host_keys.iter().copied()),
-                )
+            (Some(name), Some([key, _])) if message.starts_with("unknown field") && plugin.spans.contains_key(name) => {
+                Problem::unknown("key", name, key.clone(), quoted.chain(plugin.host_keys.iter().copied()))
             }
-            (Some(name), Some([_, value])) => {
-                Problem::unknown("value", name, value.clone(), quoted)
-            }
+            (Some(name), Some([_, value])) => Problem::unknown("value", name, value.clone(), quoted),
             (_, Some([_, value])) => Problem::new(value.clone(), message, ""),
-            (_, None) => Problem::new(
-                plugin.span.clone(),
-                message.replace("missing field", "missing key"),
-                "",
-            ),
+            (_, None) => Problem::new(plugin.span.clone(), message.replace("missing field", "missing key"), ""),
         };
         self.file.locate(problem)
     }
@@ -143,14 +126,12 @@ impl ConfigFile {
 }
 
 fn find() -> Result<PathBuf> {
-    let installed =
-        env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.join("conf")));
+    let installed = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.join("conf")));
     let folders = [PathBuf::new(), PathBuf::from("conf")].into_iter().chain(installed);
-    let mut candidates =
-        folders.flat_map(|folder| ["edgebus.toml", "logBus.conf"].map(|name| folder.join(name)));
-    candidates.find(|path| path.is_file()).context(
-        "there is no edgebus.toml or logBus.conf here or in conf/; name one with --config FILE",
-    )
+    let mut candidates = folders.flat_map(|folder| ["edgebus.toml", "logBus.conf"].map(|name| folder.join(name)));
+    candidates
+        .find(|path| path.is_file())
+        .context("there is no edgebus.toml or logBus.conf here or in conf/; name one with --config FILE")
 }
 
 /// One spelling of the file's folder, however it was reached.

@@ -11,12 +11,8 @@ fn parse(name: &str, text: impl AsRef<[u8]>) -> Result<Config, ConfigError> {
 fn summary(name: &str, text: impl AsRef<[u8]>) -> String {
     let mut lines = Vec::new();
     for app in parse(name, text).unwrap().apps {
-        let patterns: Vec<_> = app
-            .sources
-            .iter()
-            .flat_map(|source| &source.patterns)
-            .map(ToString::to_string)
-            .collect();
+        let patterns: Vec<_> =
+            app.sources.iter().flat_map(|source| &source.patterns).map(ToString::to_string).collect();
         lines.push(format!("{} {patterns:?}", app.id));
         lines.extend(app.enrichers.iter().map(|enricher| enricher.settings.clone()));
         for SinkConfig { name, plugin, batch, interval, parallel, .. } in app.sinks {
@@ -32,10 +28,7 @@ fn both_formats_give_one_model() {
                   LABELS=site edge 7,#zone_offset 8\nPARSE_TYPE=json\nSCHEMA=\n";
     let toml = "batch = 500\ninterval = \"1m\"\nparallel = 2\ncompression = \"gzip\"\nadd_uuid = false\nte_format = true\n\
                 [[app.game1.enricher]]\nuse = \"labels\"\nlabels = { site = \"edge 7\", \"#zone_offset\" = 8 }\n";
-    assert_eq!(
-        summary("logBus.conf", BASIC.to_owned() + logbus),
-        summary("edgebus.toml", TOML.to_owned() + toml)
-    );
+    assert_eq!(summary("logBus.conf", BASIC.to_owned() + logbus), summary("edgebus.toml", TOML.to_owned() + toml));
 }
 
 #[test]
@@ -48,16 +41,14 @@ fn commas_separate_apps_and_spaces_their_paths() {
 
 #[test]
 fn a_file_as_editors_save_it_reads_as_the_clean_one() {
-    let typed = "\u{feff}# 配置\r\n\r\n  appid = game1 \r\nTail_File=\t\"/logs/log.*\"\r\nPUSH_URL =http://127.0.0.1:1/logbus";
+    let typed =
+        "\u{feff}# 配置\r\n\r\n  appid = game1 \r\nTail_File=\t\"/logs/log.*\"\r\nPUSH_URL =http://127.0.0.1:1/logbus";
     let utf16: Vec<_> = typed.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let gbk_comment = [b"# \xc5\xe4\xd6\xc3\n", BASIC.as_bytes()].concat();
     for bytes in [typed.as_bytes(), &utf16, &gbk_comment, BASIC.replace('\n', "\r").as_bytes()] {
         assert_eq!(summary("logBus.conf", bytes), summary("logBus.conf", BASIC));
     }
-    assert_eq!(
-        summary("a.toml", format!("\u{feff}{}", TOML.replace('\n', "\r\n"))),
-        summary("a.toml", TOML)
-    );
+    assert_eq!(summary("a.toml", format!("\u{feff}{}", TOML.replace('\n', "\r\n"))), summary("a.toml", TOML));
 }
 
 #[test]
@@ -84,29 +75,16 @@ fn an_error_shows_file_line_and_remedy() {
     for (name, added, place, remedy) in cases {
         let text = format!("{}{added}\n", if name == "a.toml" { TOML } else { BASIC });
         let error = parse(name, text).err().expect(added).to_string();
-        assert!(
-            error.contains(&format!("/etc/edgebus/{name}{place}")) && error.contains(remedy),
-            "{error}"
-        );
+        assert!(error.contains(&format!("/etc/edgebus/{name}{place}")) && error.contains(remedy), "{error}");
     }
     assert!(parse("logBus.conf", "").err().unwrap().to_string().contains("APPID is missing"));
     let gbk_path = [BASIC.as_bytes(), b"TAIL_FILE=/\xc8\xd5\xd6\xbe/*"].concat();
-    assert!(
-        parse("logBus.conf", gbk_path)
-            .err()
-            .unwrap()
-            .to_string()
-            .contains("save the config file as UTF-8")
-    );
+    assert!(parse("logBus.conf", gbk_path).err().unwrap().to_string().contains("save the config file as UTF-8"));
 }
 
 #[test]
 fn credentials_reach_neither_an_error_nor_the_plugin() {
-    for line in [
-        "PUSH_URL=ftp://me:hunter2@host/",
-        "PUSH_URI=https://host/logbus?key=hunter2",
-        "MY_PASSWORD=hunter2",
-    ] {
+    for line in ["PUSH_URL=ftp://me:hunter2@host/", "PUSH_URI=https://host/logbus?key=hunter2", "MY_PASSWORD=hunter2"] {
         let error = parse("logBus.conf", format!("{BASIC}{line}")).err().unwrap().to_string();
         assert!(!error.contains("hunter2"), "{error}");
     }

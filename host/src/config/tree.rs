@@ -30,13 +30,9 @@ pub struct Entry {
 pub fn from_toml(text: &str) -> Result<Node, Problem> {
     let root = DeTable::parse(text).map_err(|error| {
         let span = error.span().map_or(0..1, |span| span.start..span.end.max(span.start + 1));
-        let line =
-            text[..text.floor_char_boundary(span.start)].rsplit('\n').next().unwrap_or_default();
-        let remedy = if line.contains('\\') {
-            "put text with backslashes in single quotes: 'C:\\logs\\*.log'"
-        } else {
-            ""
-        };
+        let line = text[..text.floor_char_boundary(span.start)].rsplit('\n').next().unwrap_or_default();
+        let remedy =
+            if line.contains('\\') { "put text with backslashes in single quotes: 'C:\\logs\\*.log'" } else { "" };
         Problem::new(span, format!("not valid TOML: {}", error.message()), remedy)
     })?;
     convert(Spanned::new(0..0, DeValue::Table(root.into_inner())))
@@ -44,36 +40,21 @@ pub fn from_toml(text: &str) -> Result<Node, Problem> {
 
 fn convert(value: Spanned<DeValue<'_>>) -> Result<Node, Problem> {
     let span = value.span();
-    let out_of_range =
-        || Problem::new(span.clone(), "this number is out of range", "use a smaller one");
+    let out_of_range = || Problem::new(span.clone(), "this number is out of range", "use a smaller one");
     let value = match value.into_inner() {
         DeValue::String(text) => Value::Plain(text.into()),
         DeValue::Boolean(flag) => Value::Plain(flag.into()),
         DeValue::Datetime(time) => Value::Plain(time.to_string().into()),
-        DeValue::Integer(number) => Value::Plain(
-            i64::from_str_radix(number.as_str(), number.radix())
-                .map_err(|_| out_of_range())?
-                .into(),
-        ),
-        DeValue::Float(number) => Value::Plain(
-            number
-                .as_str()
-                .parse()
-                .ok()
-                .and_then(serde_json::Number::from_f64)
-                .ok_or_else(out_of_range)?
-                .into(),
-        ),
-        DeValue::Array(items) => {
-            Value::List(items.into_iter().map(convert).collect::<Result<_, _>>()?)
+        DeValue::Integer(number) => {
+            Value::Plain(i64::from_str_radix(number.as_str(), number.radix()).map_err(|_| out_of_range())?.into())
         }
+        DeValue::Float(number) => Value::Plain(
+            number.as_str().parse().ok().and_then(serde_json::Number::from_f64).ok_or_else(out_of_range)?.into(),
+        ),
+        DeValue::Array(items) => Value::List(items.into_iter().map(convert).collect::<Result<_, _>>()?),
         DeValue::Table(table) => {
             let entry = |(key, value): (Spanned<std::borrow::Cow<'_, str>>, _)| {
-                Ok(Entry {
-                    key_span: key.span(),
-                    key: key.into_inner().into_owned(),
-                    node: convert(value)?,
-                })
+                Ok(Entry { key_span: key.span(), key: key.into_inner().into_owned(), node: convert(value)? })
             };
             let mut entries = table.into_iter().map(entry).collect::<Result<Vec<_>, Problem>>()?;
             entries.sort_by_key(|entry| entry.key_span.start);
@@ -93,10 +74,7 @@ impl Node {
     }
 
     pub fn text(&self) -> Result<&str, Problem> {
-        let text = self
-            .plain()
-            .as_str()
-            .ok_or_else(|| self.problem("expected text", "put it in quotes"))?;
+        let text = self.plain().as_str().ok_or_else(|| self.problem("expected text", "put it in quotes"))?;
         if text.contains(char::REPLACEMENT_CHARACTER) {
             return Err(self.problem("this is not valid UTF-8", "save the config file as UTF-8"));
         }
@@ -113,32 +91,25 @@ impl Node {
 
     /// Bytes, or text such as `10GiB`.
     pub fn size(&self, range: RangeInclusive<u64>) -> Result<u64, Problem> {
-        let size =
-            self.plain().as_u64().or_else(|| parse_size::parse_size(self.plain().as_str()?).ok());
-        let size = size.ok_or_else(|| {
-            self.problem("not a size", "write it like \"64KiB\", \"500MB\" or \"10GiB\"")
-        })?;
+        let size = self.plain().as_u64().or_else(|| parse_size::parse_size(self.plain().as_str()?).ok());
+        let size = size.ok_or_else(|| self.problem("not a size", "write it like \"64KiB\", \"500MB\" or \"10GiB\""))?;
         match size {
-            _ if size < *range.start() => Err(self.problem(
-                "this size is too small",
-                format!("use at least {} bytes", range.start()),
-            )),
-            _ if size > *range.end() => Err(self
-                .problem("this size is too large", format!("use at most {} bytes", range.end()))),
+            _ if size < *range.start() => {
+                Err(self.problem("this size is too small", format!("use at least {} bytes", range.start())))
+            }
+            _ if size > *range.end() => {
+                Err(self.problem("this size is too large", format!("use at most {} bytes", range.end())))
+            }
             _ => Ok(size),
         }
     }
 
     /// Seconds, or text such as `15m`.
     pub fn duration(&self, least: Duration) -> Result<Duration, Problem> {
-        let seconds =
-            self.plain().as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let seconds = self.plain().as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let duration = seconds.or_else(|| humantime::parse_duration(self.plain().as_str()?).ok());
         let duration = duration.ok_or_else(|| {
-            self.problem(
-                "not a length of time",
-                "give seconds, or write it like \"500ms\" or \"15m\"",
-            )
+            self.problem("not a length of time", "give seconds, or write it like \"500ms\" or \"15m\"")
         })?;
         let remedy = || format!("use from {} to one day", humantime::format_duration(least));
         Some(duration)
@@ -150,9 +121,7 @@ impl Node {
     pub fn choice(&self, names: &[&str]) -> Result<usize, Problem> {
         let text = self.text()?;
         let index = names.iter().position(|name| name.eq_ignore_ascii_case(text));
-        index.ok_or_else(|| {
-            Problem::unknown("value", text, self.span.clone(), names.iter().copied())
-        })
+        index.ok_or_else(|| Problem::unknown("value", text, self.span.clone(), names.iter().copied()))
     }
 
     /// A single value counts as a list of one.
@@ -163,8 +132,7 @@ impl Node {
     pub fn table(self) -> Result<Table, Problem> {
         match self.value {
             Value::Table(entries) => Ok(Table { entries, span: self.span, asked: Vec::new() }),
-            _ => Err(self
-                .problem("expected a table", "start one with a line like [app.APPID.sink.NAME]")),
+            _ => Err(self.problem("expected a table", "start one with a line like [app.APPID.sink.NAME]")),
         }
     }
 
@@ -207,12 +175,7 @@ impl Table {
     /// Comes before any complaint about a missing key, which is more likely a misspelt one.
     pub fn finish(&self) -> Result<(), Problem> {
         match self.entries.first() {
-            Some(entry) => Err(Problem::unknown(
-                "key",
-                &entry.key,
-                entry.key_span.clone(),
-                self.asked.iter().copied(),
-            )),
+            Some(entry) => Err(Problem::unknown("key", &entry.key, entry.key_span.clone(), self.asked.iter().copied())),
             None => Ok(()),
         }
     }

@@ -26,38 +26,23 @@ impl Address {
             Some("https") => true,
             _ => return Err("it must start with http:// or https://".to_owned()),
         };
-        let authority = uri
-            .authority()
-            .filter(|authority| !authority.host().is_empty())
-            .ok_or("it has no host")?;
-        let (credentials, place) = authority
-            .as_str()
-            .rsplit_once('@')
-            .map_or((None, authority.as_str()), |(user, place)| (Some(user), place));
+        let authority = uri.authority().filter(|authority| !authority.host().is_empty()).ok_or("it has no host")?;
+        let (credentials, place) =
+            authority.as_str().rsplit_once('@').map_or((None, authority.as_str()), |(user, place)| (Some(user), place));
         let port = match place[authority.host().len()..].strip_prefix(':') {
-            Some(port) => port
-                .parse()
-                .ok()
-                .filter(|&port| port > 0)
-                .ok_or("its port is not a number from 1 to 65535")?,
+            Some(port) => {
+                port.parse().ok().filter(|&port| port > 0).ok_or("its port is not a number from 1 to 65535")?
+            }
             None => default_port(tls),
         };
         let basic_auth = credentials.map(|credentials| {
             let mut pair: Vec<u8> = percent_decode_str(credentials).collect();
             pair.extend((!credentials.contains(':')).then_some(b':'));
-            HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(pair)))
-                .expect("base64 is plain text")
+            HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(pair))).expect("base64 is plain text")
         });
-        let path_and_query = uri
-            .query()
-            .map_or_else(|| uri.path().to_owned(), |query| format!("{}?{query}", uri.path()));
-        Ok(Address {
-            tls,
-            host: authority.host().to_ascii_lowercase(),
-            port,
-            path_and_query,
-            basic_auth,
-        })
+        let path_and_query =
+            uri.query().map_or_else(|| uri.path().to_owned(), |query| format!("{}?{query}", uri.path()));
+        Ok(Address { tls, host: authority.host().to_ascii_lowercase(), port, path_and_query, basic_auth })
     }
 
     /// Without the credentials.

@@ -160,21 +160,11 @@ pub enum Body {
 
 impl Body {
     pub fn new(compression: Compression, spill: &Arc<Spill>) -> Body {
-        let payload = Payload {
-            spill: spill.clone(),
-            prefix: Vec::new(),
-            file: None,
-            spilled: 0,
-            tail: Vec::new(),
-        };
+        let payload = Payload { spill: spill.clone(), prefix: Vec::new(), file: None, spilled: 0, tail: Vec::new() };
         match compression {
             Compression::None => Body::Plain(payload),
-            Compression::Gzip => {
-                Body::Gzip(Box::new(GzEncoder::new(payload, flate2::Compression::new(GZIP_LEVEL))))
-            }
-            Compression::Snappy => {
-                Body::Snappy { payload, encoder: Box::new(snap::raw::Encoder::new()), raw_bytes: 0 }
-            }
+            Compression::Gzip => Body::Gzip(Box::new(GzEncoder::new(payload, flate2::Compression::new(GZIP_LEVEL)))),
+            Compression::Snappy => Body::Snappy { payload, encoder: Box::new(snap::raw::Encoder::new()), raw_bytes: 0 },
         }
     }
 
@@ -183,14 +173,10 @@ impl Body {
             Body::Plain(payload) => payload.write_all(bytes),
             Body::Gzip(encoder) => encoder.write_all(bytes),
             // A raw block is its length followed by elements. The length of the whole comes last.
-            Body::Snappy { payload, encoder, raw_bytes } => {
-                bytes.chunks(SNAPPY_BLOCK_BYTES).try_for_each(|block| {
-                    *raw_bytes += block.len() as u64;
-                    payload.write_all(
-                        &encoder.compress_vec(block)?[varint(block.len() as u64).len()..],
-                    )
-                })
-            }
+            Body::Snappy { payload, encoder, raw_bytes } => bytes.chunks(SNAPPY_BLOCK_BYTES).try_for_each(|block| {
+                *raw_bytes += block.len() as u64;
+                payload.write_all(&encoder.compress_vec(block)?[varint(block.len() as u64).len()..])
+            }),
         }
     }
 

@@ -17,46 +17,34 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-pub async fn connect(
-    target: &Address,
-    proxy: Option<&Address>,
-    route: &Route,
-) -> Result<Box<dyn Stream>> {
+pub async fn connect(target: &Address, proxy: Option<&Address>, route: &Route) -> Result<Box<dyn Stream>> {
     let mut stream = match proxy {
-        Some(proxy) => open(proxy, route.timeout)
-            .await
-            .with_context(|| format!("cannot connect to the proxy {proxy}"))?,
+        Some(proxy) => {
+            open(proxy, route.timeout).await.with_context(|| format!("cannot connect to the proxy {proxy}"))?
+        }
         None => open(target, route.timeout).await.context("cannot connect")?,
     };
     if !target.tls {
         return Ok(Box::new(stream));
     }
     if let Some(proxy) = proxy {
-        let mut request = Request::connect(target.host_and_port())
-            .header(header::HOST, target.host_and_port())
-            .body(())?;
-        request
-            .headers_mut()
-            .extend(proxy.basic_auth.clone().map(|auth| (header::PROXY_AUTHORIZATION, auth)));
+        let mut request =
+            Request::connect(target.host_and_port()).header(header::HOST, target.host_and_port()).body(())?;
+        request.headers_mut().extend(proxy.basic_auth.clone().map(|auth| (header::PROXY_AUTHORIZATION, auth)));
         let tunnel = exchange(&mut stream, request, false, None, route.timeout)
             .await
             .with_context(|| format!("the proxy {proxy}"))?;
-        ensure!(
-            tunnel.head.status().is_success(),
-            "the proxy {proxy} refuses a tunnel with {}",
-            tunnel.head.status()
-        );
+        ensure!(tunnel.head.status().is_success(), "the proxy {proxy} refuses a tunnel with {}", tunnel.head.status());
     }
-    let connector = TlsConnector::from(
-        route.trust.config().context("cannot load the system's CA certificates; set `ca_file`")?,
-    );
+    let connector =
+        TlsConnector::from(route.trust.config().context("cannot load the system's CA certificates; set `ca_file`")?);
     let name = ServerName::try_from(target.host_name().to_owned())?;
     match within(route.timeout, "no TLS handshake", connector.connect(name, stream)).await {
         Ok(stream) => Ok(Box::new(stream)),
         Err(error) => match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(rustls::Error::InvalidCertificate(_)) => Err(error).context(
-                "its certificate is not trusted (for a private CA, set `ca_file` or SSL_CERT_FILE)",
-            ),
+            Some(rustls::Error::InvalidCertificate(_)) => {
+                Err(error).context("its certificate is not trusted (for a private CA, set `ca_file` or SSL_CERT_FILE)")
+            }
             _ => Err(error).context("TLS failed (does this port speak https?)"),
         },
     }
@@ -64,20 +52,11 @@ pub async fn connect(
 
 /// Tries each of the host's addresses, with an equal share of the time.
 async fn open(address: &Address, timeout: Duration) -> io::Result<TcpStream> {
-    let candidates = within(
-        timeout,
-        "no answer from DNS",
-        smol::net::resolve((address.host_name(), address.port)),
-    )
-    .await?;
+    let candidates =
+        within(timeout, "no answer from DNS", smol::net::resolve((address.host_name(), address.port))).await?;
     let mut opened = Err(io::Error::other("the host has no address"));
     for candidate in &candidates {
-        opened = within(
-            timeout / candidates.len().min(4) as u32,
-            "no connection",
-            TcpStream::connect(candidate),
-        )
-        .await;
+        opened = within(timeout / candidates.len().min(4) as u32, "no connection", TcpStream::connect(candidate)).await;
         if opened.is_ok() {
             break;
         }

@@ -28,11 +28,7 @@ pub struct Reply {
 }
 
 /// Fails with "`what` within ..." if `work` takes longer than `timeout`.
-pub async fn within<T>(
-    timeout: Duration,
-    what: &str,
-    work: impl Future<Output = io::Result<T>>,
-) -> io::Result<T> {
+pub async fn within<T>(timeout: Duration, what: &str, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     let expiry = async {
         Timer::after(timeout).await;
         Err(io::Error::new(
@@ -53,23 +49,17 @@ pub async fn exchange(
 ) -> Result<Reply> {
     let (head, call) = encode_head(request, absolute_form, body.map(Payload::size))?;
     let (reader, writer) = smol::io::split(stream);
-    let (mut sending, mut receiving) =
-        (pin!(send(writer, &head, body, timeout)), pin!(receive(reader, call)));
+    let (mut sending, mut receiving) = (pin!(send(writer, &head, body, timeout)), pin!(receive(reader, call)));
 
     // A server may refuse a request, with 413 for one, before it has taken all of it.
-    let first =
-        async { Ok(sending.as_mut().await) }.or(async { Err(receiving.as_mut().await) }).await;
+    let first = async { Ok(sending.as_mut().await) }.or(async { Err(receiving.as_mut().await) }).await;
     match first {
         Ok(Ok(())) => within(timeout, "no response", async { Ok(receiving.await) }).await?,
         Ok(Err(error)) => match smol::future::poll_once(receiving).await {
-            Some(Ok(reply)) if !reply.head.status().is_success() => {
-                Ok(Reply { reusable: false, ..reply })
-            }
+            Some(Ok(reply)) if !reply.head.status().is_success() => Ok(Reply { reusable: false, ..reply }),
             _ => Err(error).context("cannot send"),
         },
-        Err(Ok(reply)) if reply.head.status().is_success() => {
-            sending.await.context("cannot send").map(|()| reply)
-        }
+        Err(Ok(reply)) if reply.head.status().is_success() => sending.await.context("cannot send").map(|()| reply),
         Err(early) => early.map(|reply| Reply { reusable: false, ..reply }),
     }
 }
@@ -113,10 +103,8 @@ async fn send(
     const STALL: &str = "the server took no more data";
     within(timeout, STALL, writer.write_all(head)).await?;
     let (mut offset, mut buffer) = (0, Vec::new());
-    while let Some(block) = body
-        .map(|body| body.block_at(offset, &mut buffer))
-        .transpose()?
-        .filter(|block| !block.is_empty())
+    while let Some(block) =
+        body.map(|body| body.block_at(offset, &mut buffer)).transpose()?.filter(|block| !block.is_empty())
     {
         within(timeout, STALL, writer.write_all(block)).await?;
         offset += block.len() as u64;
@@ -124,33 +112,22 @@ async fn send(
     within(timeout, STALL, writer.flush()).await
 }
 
-async fn receive(
-    mut reader: impl AsyncRead + Unpin,
-    mut call: Call<RecvResponse>,
-) -> Result<Reply> {
+async fn receive(mut reader: impl AsyncRead + Unpin, mut call: Call<RecvResponse>) -> Result<Reply> {
     let mut input = Vec::new();
     let head = loop {
-        let (used, head) = call
-            .try_response(&input, false)
-            .map_err(|error| anyhow!("the response is not HTTP: {error}"))?;
+        let (used, head) =
+            call.try_response(&input, false).map_err(|error| anyhow!("the response is not HTTP: {error}"))?;
         input.drain(..used);
         match head {
             Some(head) => break head,
             None if used > 0 => {}
-            None => ensure!(
-                fill(&mut reader, &mut input).await?,
-                "the connection was closed before a response"
-            ),
+            None => ensure!(fill(&mut reader, &mut input).await?, "the connection was closed before a response"),
         }
     };
     let mut call = match call.proceed() {
         Some(RecvResponseResult::RecvBody(call)) => call,
         Some(RecvResponseResult::Cleanup(call)) => {
-            return Ok(Reply {
-                head,
-                body: Vec::new(),
-                reusable: !call.must_close_connection() && input.is_empty(),
-            });
+            return Ok(Reply { head, body: Vec::new(), reusable: !call.must_close_connection() && input.is_empty() });
         }
         _ => return Ok(Reply { head, body: Vec::new(), reusable: false }),
     };

@@ -41,57 +41,36 @@ impl Client {
     }
 
     pub async fn send(&mut self, request: Request) -> Result<Reply> {
-        let target = Address::parse(&request.url)
-            .map_err(anyhow::Error::msg)
-            .context("the plugin's URL is not usable")?;
+        let target =
+            Address::parse(&request.url).map_err(anyhow::Error::msg).context("the plugin's URL is not usable")?;
         let granted = self.route.granted.as_ref().filter(|granted| granted.is_same_origin(&target));
-        let granted = granted.with_context(|| {
-            format!("the plugin may not reach {target}; only the sink's `url` is granted")
-        })?;
+        let granted =
+            granted.with_context(|| format!("the plugin may not reach {target}; only the sink's `url` is granted"))?;
         let target = Address { basic_auth: granted.basic_auth.clone(), ..target };
         self.send_to(&target, request).await.with_context(|| target.to_string())
     }
 
-    async fn send_to(
-        &mut self,
-        target: &Address,
-        Request { method, headers, body, .. }: Request,
-    ) -> Result<Reply> {
+    async fn send_to(&mut self, target: &Address, Request { method, headers, body, .. }: Request) -> Result<Reply> {
         ensure!(!method.eq_ignore_ascii_case("CONNECT"), "a plugin may not open a tunnel");
-        let proxy = self
-            .route
-            .proxy
-            .resolve(target, |name| std::env::var(name).ok())
-            .map_err(anyhow::Error::msg)?;
+        let proxy = self.route.proxy.resolve(target, |name| std::env::var(name).ok()).map_err(anyhow::Error::msg)?;
         let forwarding_proxy = proxy.as_ref().filter(|_| !target.tls);
         let builder = http::Request::builder().method(method.as_str()).uri(target.url());
-        let mut request = headers
-            .into_iter()
-            .fold(builder, |builder, (name, value)| builder.header(name, value))
-            .body(())?;
+        let mut request =
+            headers.into_iter().fold(builder, |builder, (name, value)| builder.header(name, value)).body(())?;
         let headers = request.headers_mut();
         HOST_HEADERS.iter().for_each(|name| drop(headers.remove(name)));
         headers.extend(target.basic_auth.clone().map(|auth| (header::AUTHORIZATION, auth)));
         headers.extend(
-            forwarding_proxy
-                .and_then(|proxy| proxy.basic_auth.clone())
-                .map(|auth| (header::PROXY_AUTHORIZATION, auth)),
+            forwarding_proxy.and_then(|proxy| proxy.basic_auth.clone()).map(|auth| (header::PROXY_AUTHORIZATION, auth)),
         );
 
-        let payload =
-            body.map(Body::finish).transpose().context("cannot store the request's body")?;
+        let payload = body.map(Body::finish).transpose().context("cannot store the request's body")?;
         let mut stream = match self.take_idle().await {
             Some(stream) => stream,
             None => connect(target, proxy.as_ref(), &self.route).await?,
         };
-        let reply = exchange(
-            &mut stream,
-            request,
-            forwarding_proxy.is_some(),
-            payload.as_ref(),
-            self.route.timeout,
-        )
-        .await?;
+        let reply =
+            exchange(&mut stream, request, forwarding_proxy.is_some(), payload.as_ref(), self.route.timeout).await?;
         self.idle = reply.reusable.then(|| (stream, Instant::now()));
         Ok(reply)
     }

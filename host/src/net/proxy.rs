@@ -14,11 +14,8 @@ pub enum ProxyChoice {
 
 impl ProxyChoice {
     pub fn parse(text: &str) -> Result<ProxyChoice, String> {
-        let address = if text.contains("://") {
-            Address::parse(text)
-        } else {
-            Address::parse(&format!("http://{text}"))
-        };
+        let address =
+            if text.contains("://") { Address::parse(text) } else { Address::parse(&format!("http://{text}")) };
         address
             .ok()
             .filter(|address| !address.tls)
@@ -41,8 +38,8 @@ impl ProxyChoice {
             ProxyChoice::Direct => Ok(None),
             ProxyChoice::Through(proxy) => Ok(Some(proxy.clone())),
             ProxyChoice::Environment => {
-                let is_exempt = variable("no_proxy")
-                    .is_some_and(|list| list.split(',').any(|entry| exempts(entry.trim(), target)));
+                let is_exempt =
+                    variable("no_proxy").is_some_and(|list| list.split(',').any(|entry| exempts(entry.trim(), target)));
                 let Some(text) = variable(name).filter(|_| !is_exempt) else { return Ok(None) };
                 ProxyChoice::parse(&text)
                     .map_err(|why| format!("the proxy in {name} cannot be used: {why}"))?
@@ -55,13 +52,10 @@ impl ProxyChoice {
 /// An entry of `no_proxy` is `*`, a domain with all under it, an address or a network, as for curl.
 fn exempts(entry: &str, target: &Address) -> bool {
     let host = target.host_name();
-    let (network, length) = entry
-        .split_once('/')
-        .map_or((entry, None), |(network, length)| (network, length.parse::<u32>().ok()));
+    let (network, length) =
+        entry.split_once('/').map_or((entry, None), |(network, length)| (network, length.parse::<u32>().ok()));
     let differing_bits = match (network.trim_matches(['[', ']']).parse(), host.parse()) {
-        (Ok(IpAddr::V4(network)), Ok(IpAddr::V4(host))) => {
-            u128::from(network.to_bits() ^ host.to_bits()) << 96
-        }
+        (Ok(IpAddr::V4(network)), Ok(IpAddr::V4(host))) => u128::from(network.to_bits() ^ host.to_bits()) << 96,
         (Ok(IpAddr::V6(network)), Ok(IpAddr::V6(host))) => network.to_bits() ^ host.to_bits(),
         _ => {
             let domain = entry.trim_start_matches(['*', '.']).to_ascii_lowercase();
@@ -96,9 +90,7 @@ mod tests {
             ("http://[::1]:8", None),
         ];
         for (url, expected) in cases {
-            let proxy = ProxyChoice::Environment
-                .resolve(&Address::parse(url).unwrap(), environment)
-                .unwrap();
+            let proxy = ProxyChoice::Environment.resolve(&Address::parse(url).unwrap(), environment).unwrap();
             assert_eq!(proxy.map(|proxy| proxy.to_string()).as_deref(), expected, "{url}");
         }
     }

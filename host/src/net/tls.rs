@@ -10,8 +10,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{
-    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore,
-    SignatureScheme, WantsVerifier,
+    CertificateError, ClientConfig, ConfigBuilder, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    WantsVerifier,
 };
 use rustls_platform_verifier::BuilderVerifierExt;
 
@@ -21,10 +21,7 @@ pub enum Trust {
     Given(Arc<ClientConfig>),
 }
 
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but needs no C library of its own"
-)]
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but needs no C library of its own")]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
@@ -41,8 +38,7 @@ impl Trust {
         let mut roots = RootCertStore::empty();
         given.iter().try_for_each(|certificate| roots.add(certificate.clone()))?;
         let verifier = GivenVerifier {
-            chains: WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider())
-                .build()?,
+            chains: WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider()).build()?,
             given,
         };
         let config = builder()?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));

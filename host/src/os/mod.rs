@@ -12,9 +12,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use edgebus_core::disk::{Disk, File, Habits, Kind, Listed, Space, Stat};
-pub use system::{
-    CAN_MAP_CODE, make_private, open_files_limit, release_code, release_memory, tune_allocator,
-};
+pub use system::{CAN_MAP_CODE, make_private, open_files_limit, release_code, release_memory, tune_allocator};
 
 pub struct SystemDisk;
 
@@ -59,10 +57,7 @@ fn unix_ns(time: io::Result<SystemTime>) -> i64 {
 
 impl Disk for SystemDisk {
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
-        Ok(Arc::new(SystemFile::new(
-            system::shared(OpenOptions::new().read(true)).open(path)?,
-            path,
-        )))
+        Ok(Arc::new(SystemFile::new(system::shared(OpenOptions::new().read(true)).open(path)?, path)))
     }
 
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {
@@ -81,11 +76,7 @@ impl Disk for SystemDisk {
             let entry = entry?;
             // It is gone already if its type cannot be had.
             if let Ok(file_type) = entry.file_type() {
-                visit(Listed {
-                    name: &entry.file_name(),
-                    kind: kind(file_type),
-                    index: system::listed_index(&entry),
-                });
+                visit(Listed { name: &entry.file_name(), kind: kind(file_type), index: system::listed_index(&entry) });
             }
         }
         Ok(())
@@ -119,15 +110,11 @@ impl Disk for SystemDisk {
 impl File for SystemFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let length = buffer.len();
-        repeat(length, |done| {
-            system::read_at(&self.file, &mut buffer[done..], offset + done as u64)
-        })
+        repeat(length, |done| system::read_at(&self.file, &mut buffer[done..], offset + done as u64))
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        let written = repeat(bytes.len(), |done| {
-            system::write_at(&self.file, &bytes[done..], offset + done as u64)
-        })?;
+        let written = repeat(bytes.len(), |done| system::write_at(&self.file, &bytes[done..], offset + done as u64))?;
         if written == bytes.len() { Ok(()) } else { Err(ErrorKind::WriteZero.into()) }
     }
 

@@ -2,9 +2,7 @@
 
 use std::fs::{self, DirBuilder, DirEntry, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{
-    DirBuilderExt, DirEntryExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt,
-};
+use std::os::unix::fs::{DirBuilderExt, DirEntryExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use edgebus_core::disk::{FileId, Habits, Space, Stat};
@@ -22,11 +20,7 @@ pub fn shared(options: &mut OpenOptions) -> &mut OpenOptions {
 
 fn stat(metadata: Metadata) -> Stat {
     Stat {
-        id: FileId {
-            device: metadata.dev(),
-            index: [metadata.ino(), 0],
-            born_ns: unix_ns(metadata.created()),
-        },
+        id: FileId { device: metadata.dev(), index: [metadata.ino(), 0], born_ns: unix_ns(metadata.created()) },
         kind: kind(metadata.file_type()),
         size: metadata.len(),
         modified_ns: unix_ns(metadata.modified()),
@@ -62,9 +56,7 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
 pub fn sync_folder(path: &Path) -> io::Result<()> {
     match File::open(path)?.sync_all() {
         // Some file systems have no such operation.
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
-            Ok(())
-        }
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
         other => other,
     }
 }
@@ -72,8 +64,7 @@ pub fn sync_folder(path: &Path) -> io::Result<()> {
 pub fn space(path: &Path) -> io::Result<Space> {
     let disk = rustix::fs::statvfs(path)?;
     // One that reports no size at all is not full.
-    let free_bytes =
-        if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail.saturating_mul(disk.f_frsize) };
+    let free_bytes = if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail.saturating_mul(disk.f_frsize) };
     Ok(Space { free_bytes, total_bytes: disk.f_blocks.saturating_mul(disk.f_frsize) })
 }
 
@@ -84,29 +75,20 @@ pub fn make_private(folder: &Path) -> io::Result<()> {
         let message = format!("it belongs to user {}; run edgebus as that user", metadata.uid());
         return Err(io::Error::new(ErrorKind::PermissionDenied, message));
     }
-    if metadata.mode() & 0o077 == 0 {
-        Ok(())
-    } else {
-        fs::set_permissions(folder, Permissions::from_mode(0o700))
-    }
+    if metadata.mode() & 0o077 == 0 { Ok(()) } else { fs::set_permissions(folder, Permissions::from_mode(0o700)) }
 }
 
 pub fn open_files_limit() -> usize {
-    getrlimit(Resource::Nofile)
-        .current
-        .and_then(|limit| limit.try_into().ok())
-        .unwrap_or(usize::MAX)
+    getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
 }
 
 /// By default glibc keeps a heap for each thread, and moves its thresholds up to the largest block
 /// it has seen. With these, chunks reuse warm memory and a giant record's goes back at once.
 pub fn tune_allocator() {
     #[cfg(target_env = "gnu")]
-    for (setting, value) in [
-        (libc::M_ARENA_MAX, 1),
-        (libc::M_MMAP_THRESHOLD, 512 << 10),
-        (libc::M_TRIM_THRESHOLD, 2 << 20),
-    ] {
+    for (setting, value) in
+        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 512 << 10), (libc::M_TRIM_THRESHOLD, 2 << 20)]
+    {
         // SAFETY: it takes two integers, and no other thread is running yet.
         unsafe { libc::mallopt(setting, value) };
     }
@@ -131,8 +113,7 @@ pub fn release_code() {
             static etext: u8;
         }
         let (start, end) = (&raw const __executable_start, &raw const etext);
-        let length =
-            (end.addr() - start.addr()) / rustix::param::page_size() * rustix::param::page_size();
+        let length = (end.addr() - start.addr()) / rustix::param::page_size() * rustix::param::page_size();
         // SAFETY: the linker puts only headers, constants and code between these two symbols. None of
         // those pages is ever written, so the file has their content.
         unsafe { libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED) };

@@ -14,14 +14,11 @@ use windows_sys::Win32::Foundation::LocalFree;
 use windows_sys::Win32::Security::Authorization::{
     ConvertStringSecurityDescriptorToSecurityDescriptorW, SDDL_REVISION_1,
 };
-use windows_sys::Win32::Security::{
-    DACL_SECURITY_INFORMATION, PROTECTED_DACL_SECURITY_INFORMATION, SetFileSecurityW,
-};
+use windows_sys::Win32::Security::{DACL_SECURITY_INFORMATION, PROTECTED_DACL_SECURITY_INFORMATION, SetFileSecurityW};
 use windows_sys::Win32::Storage::FileSystem::{
-    BY_HANDLE_FILE_INFORMATION, FILE_FLAG_BACKUP_SEMANTICS, FILE_ID_INFO,
-    FILE_INFO_BY_HANDLE_CLASS, FILE_READ_ATTRIBUTES, FILE_SHARE_DELETE, FILE_SHARE_READ,
-    FILE_SHARE_WRITE, FILE_STANDARD_INFO, FileIdInfo, FileStandardInfo, GetDiskFreeSpaceExW,
-    GetFileInformationByHandle, GetFileInformationByHandleEx,
+    BY_HANDLE_FILE_INFORMATION, FILE_FLAG_BACKUP_SEMANTICS, FILE_ID_INFO, FILE_INFO_BY_HANDLE_CLASS,
+    FILE_READ_ATTRIBUTES, FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, FILE_STANDARD_INFO, FileIdInfo,
+    FileStandardInfo, GetDiskFreeSpaceExW, GetFileInformationByHandle, GetFileInformationByHandleEx,
 };
 use windows_sys::core::{BOOL, w};
 
@@ -51,12 +48,7 @@ unsafe fn information<T: Default>(file: &File, class: FILE_INFO_BY_HANDLE_CLASS)
     let mut information = T::default();
     // SAFETY: the handle is open, and the buffer is a `T` of the size given.
     check(unsafe {
-        GetFileInformationByHandleEx(
-            file.as_raw_handle(),
-            class,
-            (&raw mut information).cast(),
-            size_of::<T>() as u32,
-        )
+        GetFileInformationByHandleEx(file.as_raw_handle(), class, (&raw mut information).cast(), size_of::<T>() as u32)
     })?;
     Ok(information)
 }
@@ -66,11 +58,7 @@ fn id(file: &File) -> io::Result<FileId> {
     // SAFETY: `FileIdInfo` fills in a `FILE_ID_INFO`.
     if let Ok(long) = unsafe { information::<FILE_ID_INFO>(file, FileIdInfo) } {
         let index = u128::from_le_bytes(long.FileId.Identifier);
-        return Ok(FileId {
-            device: long.VolumeSerialNumber,
-            index: [index as u64, (index >> 64) as u64],
-            born_ns: 0,
-        });
+        return Ok(FileId { device: long.VolumeSerialNumber, index: [index as u64, (index >> 64) as u64], born_ns: 0 });
     }
     // FAT and older shares have only the 64-bit index.
     let mut short = BY_HANDLE_FILE_INFORMATION::default();
@@ -121,8 +109,7 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
 
 pub fn sync_folder(path: &Path) -> io::Result<()> {
     // NTFS flushes its log of names for this. Other file systems refuse, and have nothing else.
-    let folder =
-        shared(OpenOptions::new().write(true)).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path);
+    let folder = shared(OpenOptions::new().write(true)).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path);
     let _ = folder.and_then(|folder| folder.sync_all());
     Ok(())
 }
@@ -130,14 +117,7 @@ pub fn sync_folder(path: &Path) -> io::Result<()> {
 pub fn space(path: &Path) -> io::Result<Space> {
     let (path, mut space) = (wide(path)?, Space { free_bytes: 0, total_bytes: 0 });
     // SAFETY: the path ends in a zero, and the call takes null for the figure that is not wanted.
-    check(unsafe {
-        GetDiskFreeSpaceExW(
-            path.as_ptr(),
-            &mut space.free_bytes,
-            &mut space.total_bytes,
-            null_mut(),
-        )
-    })?;
+    check(unsafe { GetDiskFreeSpaceExW(path.as_ptr(), &mut space.free_bytes, &mut space.total_bytes, null_mut()) })?;
     Ok(space)
 }
 

@@ -34,18 +34,11 @@ pub struct Courier {
 }
 
 impl Courier {
-    pub fn start(
-        appid: &str,
-        sink: Sink,
-        state: SinkState,
-        store: &Arc<Store>,
-    ) -> io::Result<Courier> {
+    pub fn start(appid: &str, sink: Sink, state: SinkState, store: &Arc<Store>) -> io::Result<Courier> {
         let ((bell, rung), store) = (smol::channel::bounded(1), store.clone());
         let thread = thread::Builder::new().name(appid.to_owned()).spawn(move || {
             let outbox = RefCell::new(Outbox::new(state, sink.plugin.batching, clock::random()));
-            let lanes = (0..sink.parallel)
-                .map(|_| Lane { spill: Spill::new(&store), instance: None })
-                .collect();
+            let lanes = (0..sink.parallel).map(|_| Lane { spill: Spill::new(&store), instance: None }).collect();
             let round = Round {
                 sink,
                 store,
@@ -99,12 +92,9 @@ impl Round {
             if bell.is_closed() {
                 deadline.get_or_insert(now.tick + LAST_REQUESTS);
             }
-            let is_over = deadline
-                .is_some_and(|deadline| now.tick >= deadline || self.outbox.borrow().is_settled());
+            let is_over = deadline.is_some_and(|deadline| now.tick >= deadline || self.outbox.borrow().is_settled());
             let has_lane = !is_over && !self.idle.borrow().is_empty();
-            if let Some(attempt) =
-                has_lane.then(|| self.outbox.borrow_mut().poll(now, deadline.is_some())).flatten()
-            {
+            if let Some(attempt) = has_lane.then(|| self.outbox.borrow_mut().poll(now, deadline.is_some())).flatten() {
                 let lane = self.idle.borrow_mut().pop().expect("a lane is idle");
                 executor.spawn(self.carry(lane, attempt)).detach();
                 // The plugin's look at these records decides whether the next may go too.
@@ -115,34 +105,20 @@ impl Round {
             if all_idle && deadline.is_some() {
                 break;
             }
-            let mut wake_at = self
-                .outbox
-                .borrow()
-                .wake_at(now)
-                .filter(|_| has_lane)
-                .unwrap_or(now.tick + SLEEP_MAX);
+            let mut wake_at = self.outbox.borrow().wake_at(now).filter(|_| has_lane).unwrap_or(now.tick + SLEEP_MAX);
             let (release_at, (_, pressed)) = (self.ended_at.get() + SPILL_KEPT, self.store.news());
             if now.tick >= release_at || pressed {
                 self.idle.borrow().iter().for_each(|lane| lane.spill.release());
             } else {
                 wake_at = wake_at.min(release_at);
             }
-            let rung = async {
-                if deadline.is_none() {
-                    _ = bell.recv().await
-                } else {
-                    smol::future::pending().await
-                }
-            };
+            let rung = async { if deadline.is_none() { _ = bell.recv().await } else { smol::future::pending().await } };
             let ended = async { _ = self.ended.1.recv().await };
             rung.or(ended).or(async { _ = Timer::after(wake_at - now.tick).await }).await;
         }
         let backlog = self.outbox.borrow().backlog();
         if backlog > 0 {
-            log::info!(
-                "sink {}: {backlog} records stay in the buffer until the next start",
-                self.sink.name
-            );
+            log::info!("sink {}: {backlog} records stay in the buffer until the next start", self.sink.name);
         }
     }
 
@@ -156,11 +132,7 @@ impl Round {
     }
 
     /// The lane gets its instance back only if all went well with that.
-    async fn try_to_send(
-        &self,
-        lane: &mut Lane,
-        attempt: &mut Attempt,
-    ) -> Result<Outcome, Outcome> {
+    async fn try_to_send(&self, lane: &mut Lane, attempt: &mut Attempt) -> Result<Outcome, Outcome> {
         let retry = |error: io::Error| Outcome::Retry(error.to_string());
         let mut instance = match lane.instance.take() {
             Some(instance) => instance,
@@ -185,10 +157,7 @@ impl Round {
             };
             is_bloated |= chunk.records.data.len() > GIANT_BYTES;
             let (rejects, ordered) = instance.write(&mut chunk).await?;
-            self.outbox
-                .borrow_mut()
-                .written(attempt, &chunk, &rejects, ordered, clock::now())
-                .map_err(retry)?;
+            self.outbox.borrow_mut().written(attempt, &chunk, &rejects, ordered, clock::now()).map_err(retry)?;
         }
         let is_clear = self.outbox.borrow_mut().clear_to_send(attempt);
         let outcome = if is_clear { instance.finish().await? } else { Outcome::NotSent };

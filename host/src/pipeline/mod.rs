@@ -81,34 +81,17 @@ impl Pipeline {
             StartError::Settings { key, message } => config.plugin_error(plugin, &key, &message),
             StartError::Other(message) => config.plugin_error(plugin, "", &message),
         };
-        let enrichers = app
-            .enrichers
-            .iter()
-            .zip(1..)
-            .map(|(enricher, number)| (enricher, StageKind::Enricher(number)));
+        let enrichers = app.enrichers.iter().zip(1..).map(|(enricher, number)| (enricher, StageKind::Enricher(number)));
         let (mut stages, mut sinks) = (Vec::new(), Vec::new());
         for (plugin, kind) in [(&app.parser, StageKind::Parser)].into_iter().chain(enrichers) {
-            stages.push(
-                WasmStage::load(runtime, &app.id, kind, plugin)
-                    .map_err(|error| locate(plugin, error))?,
-            );
+            stages.push(WasmStage::load(runtime, &app.id, kind, plugin).map_err(|error| locate(plugin, error))?);
         }
         for sink in &app.sinks {
-            let plugin = SinkPlugin::load(runtime, &app.id, sink)
-                .map_err(|error| locate(&sink.plugin, error))?;
+            let plugin = SinkPlugin::load(runtime, &app.id, sink).map_err(|error| locate(&sink.plugin, error))?;
             sinks.push(Sink { name: sink.name.clone(), plugin, parallel: sink.parallel });
         }
-        let (appid, data_dir, sources) =
-            (app.id.clone(), data_dir.root().to_owned(), app.sources.clone());
-        Ok(Pipeline {
-            appid,
-            data_dir,
-            quota_bytes: app.quota_bytes,
-            open_files_max,
-            sources,
-            stages,
-            sinks,
-        })
+        let (appid, data_dir, sources) = (app.id.clone(), data_dir.root().to_owned(), app.sources.clone());
+        Ok(Pipeline { appid, data_dir, quota_bytes: app.quota_bytes, open_files_max, sources, stages, sinks })
     }
 
     pub fn start(self) -> io::Result<Running> {
@@ -124,12 +107,9 @@ impl Pipeline {
 
     fn run(self, stop: &AtomicBool) {
         let Some((store, mut intake, states)) = self.open_patiently(stop) else { return };
-        let start = |(sink, state)| {
-            Courier::start(&self.appid, sink, state, &store).expect("a thread can be started")
-        };
+        let start = |(sink, state)| Courier::start(&self.appid, sink, state, &store).expect("a thread can be started");
         let couriers: Vec<_> = self.sinks.into_iter().zip(states).map(start).collect();
-        let mut stages: Vec<_> =
-            self.stages.into_iter().map(|stage| Box::new(stage) as Box<dyn Stage>).collect();
+        let mut stages: Vec<_> = self.stages.into_iter().map(|stage| Box::new(stage) as Box<dyn Stage>).collect();
         let mut watcher = Watcher::start();
         let (mut news, mut busy_steps) = (store.news(), BURST_STEPS);
         while !stop.load(Ordering::Relaxed) {
@@ -153,8 +133,7 @@ impl Pipeline {
                 os::release_memory();
             }
             while !stop.load(Ordering::Relaxed) {
-                let wait = if watcher.has_news() { by.min(intake.survey_at()) } else { by }
-                    - clock::now().tick;
+                let wait = if watcher.has_news() { by.min(intake.survey_at()) } else { by } - clock::now().tick;
                 if wait.is_zero() {
                     break;
                 }
@@ -189,18 +168,10 @@ impl Pipeline {
     fn open(&self) -> io::Result<(Arc<Store>, Intake, Vec<SinkState>)> {
         let store = Store::create(Arc::new(SystemDisk), &app_folder(&self.data_dir, &self.appid))?;
         let (sources, data_dir) = (self.sources.clone(), self.data_dir.clone());
-        let tailer = TailerSettings {
-            sources,
-            data_dir,
-            open_files_max: self.open_files_max,
-            seed: clock::random(),
-        };
+        let tailer = TailerSettings { sources, data_dir, open_files_max: self.open_files_max, seed: clock::random() };
         let sinks = self.sinks.iter().map(|sink| sink.name.clone()).collect();
-        let (intake, states) = Intake::open(
-            &store,
-            IntakeSettings { tailer, sinks, quota_bytes: self.quota_bytes },
-            clock::now(),
-        )?;
+        let (intake, states) =
+            Intake::open(&store, IntakeSettings { tailer, sinks, quota_bytes: self.quota_bytes }, clock::now())?;
         Ok((store, intake, states))
     }
 }

@@ -36,18 +36,12 @@ impl News {
 
     /// Says whether the event told anything new.
     fn add(&mut self, event: notify::Result<Event>) -> bool {
-        let Some(event) =
-            event.ok().filter(|event| !event.need_rescan() && self.paths.len() < PATHS_MAX)
-        else {
+        let Some(event) = event.ok().filter(|event| !event.need_rescan() && self.paths.len() < PATHS_MAX) else {
             return !std::mem::replace(&mut self.overflowed, true);
         };
-        let name_changed =
-            !matches!(event.kind, EventKind::Modify(kind) if !matches!(kind, ModifyKind::Name(_)));
+        let name_changed = !matches!(event.kind, EventKind::Modify(kind) if !matches!(kind, ModifyKind::Name(_)));
         let known = self.paths.len();
-        event
-            .paths
-            .into_iter()
-            .for_each(|path| *self.paths.entry(path).or_default() |= name_changed);
+        event.paths.into_iter().for_each(|path| *self.paths.entry(path).or_default() |= name_changed);
         self.paths.len() > known
     }
 }
@@ -79,21 +73,11 @@ impl Watcher {
                 woke_at = Instant::now();
             }
         };
-        let system = RecommendedWatcher::new(
-            on_event,
-            notify::Config::default().with_event_kinds(EventKindMask::CORE),
-        );
+        let system = RecommendedWatcher::new(on_event, notify::Config::default().with_event_kinds(EventKindMask::CORE));
         let system = system
-            .inspect_err(|error| {
-                log::warn!("no notifications of changed files ({error}); polling alone is slower")
-            })
+            .inspect_err(|error| log::warn!("no notifications of changed files ({error}); polling alone is slower"))
             .ok();
-        Watcher {
-            system,
-            watched: BTreeSet::new(),
-            news,
-            warnings: Throttle::new(1, "folders cannot be watched"),
-        }
+        Watcher { system, watched: BTreeSet::new(), news, warnings: Throttle::new(1, "folders cannot be watched") }
     }
 
     pub fn has_news(&self) -> bool {
@@ -121,10 +105,7 @@ impl Watcher {
             if let Err(error) = system.watch(folder, RecursiveMode::NonRecursive) {
                 self.warnings.warn(
                     clock::now().tick,
-                    format_args!(
-                        "cannot watch {} ({error}); polling it, which is slower",
-                        folder.display()
-                    ),
+                    format_args!("cannot watch {} ({error}); polling it, which is slower", folder.display()),
                 );
             }
             // A file may have come between the listing and the watch.

@@ -19,14 +19,8 @@ pub use exports::edgebus::plugin::deliver;
 /// Moves the chunk's columns into the contract's type without copying them. [`give_back`] undoes it.
 pub fn lend(chunk: &mut Chunk) -> types::Chunk {
     types::Chunk {
-        origin: types::Origin {
-            source: take(&mut chunk.origin.source),
-            name: take(&mut chunk.origin.name),
-        },
-        records: types::Packed {
-            data: take(&mut chunk.records.data),
-            ends: take(&mut chunk.records.ends),
-        },
+        origin: types::Origin { source: take(&mut chunk.origin.source), name: take(&mut chunk.origin.name) },
+        records: types::Packed { data: take(&mut chunk.records.data), ends: take(&mut chunk.records.ends) },
         offsets: take(&mut chunk.offsets),
         ids: chunk.ids.as_flattened().to_vec(),
         times: take(&mut chunk.times),

@@ -41,12 +41,9 @@ impl Cache {
 
     pub fn load(&mut self, engine: &Engine, component: &config::Component) -> Result<Component> {
         let (name, wasm, sha256) = match component {
-            config::Component::BuiltIn(name) => {
-                (Some(*name), Vec::new(), built_in(name)?.sha256.to_vec())
-            }
+            config::Component::BuiltIn(name) => (Some(*name), Vec::new(), built_in(name)?.sha256.to_vec()),
             config::Component::File(path) => {
-                let wasm =
-                    fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+                let wasm = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
                 let sha256 = ring::digest::digest(&ring::digest::SHA256, &wasm).as_ref().to_vec();
                 (None, wasm, sha256)
             }
@@ -57,9 +54,7 @@ impl Cache {
             return Ok(component);
         }
         let code = compile_in_child(name, &wasm)?;
-        if let Some(component) =
-            self.store(&key, &code).ok().and_then(|()| self.load_stored(engine, &key))
-        {
+        if let Some(component) = self.store(&key, &code).ok().and_then(|()| self.load_stored(engine, &key)) {
             return Ok(component);
         }
         // The disk is full, read-only or mounted without the right to execute.
@@ -75,10 +70,8 @@ impl Cache {
 
     fn load_stored(&mut self, engine: &Engine, key: &str) -> Option<Component> {
         let names = (&SystemDisk as &dyn Disk).names(&self.folder).ok()?;
-        let mut paths =
-            names.iter().filter(|name| name.starts_with(key)).map(|name| self.folder.join(name));
-        let path =
-            paths.find(|path| checksum(path).is_ok_and(|crc| *path == self.path(key, crc)))?;
+        let mut paths = names.iter().filter(|name| name.starts_with(key)).map(|name| self.folder.join(name));
+        let path = paths.find(|path| checksum(path).is_ok_and(|crc| *path == self.path(key, crc)))?;
         // SAFETY: only `store` writes to this folder, which is private, and the file is intact.
         let component = unsafe {
             if CAN_MAP_CODE {
@@ -116,12 +109,7 @@ fn checksum(path: &Path) -> io::Result<u32> {
 
 fn compile_in_child(built_in: Option<&str>, wasm: &[u8]) -> Result<Vec<u8>> {
     let mut command = Command::new(std::env::current_exe()?);
-    command
-        .arg("compile-plugin")
-        .args(built_in)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    command.arg("compile-plugin").args(built_in).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().context("cannot start the plugin compiler")?;
     // The child reads all of its input before it writes. If it fails first, its status says why.
     let _ = child.stdin.take().map(|mut input| input.write_all(wasm));

@@ -64,20 +64,14 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn new(cache_folder: PathBuf) -> Result<Runtime> {
-        let engine = engine()
-            .map_err(|error| anyhow::anyhow!("cannot start the plugin runtime: {error:#}"))?;
+        let engine = engine().map_err(|error| anyhow::anyhow!("cannot start the plugin runtime: {error:#}"))?;
         Ok(Runtime { cache: Cache::new(cache_folder, &engine), engine, loaded: BTreeMap::new() })
     }
 
-    fn load(
-        &mut self,
-        component: &config::Component,
-    ) -> Result<wasmtime::component::Component, StartError> {
+    fn load(&mut self, component: &config::Component) -> Result<wasmtime::component::Component, StartError> {
         if !self.loaded.contains_key(component) {
-            let loaded = self
-                .cache
-                .load(&self.engine, component)
-                .map_err(|error| StartError::Other(format!("{error:#}")))?;
+            let loaded =
+                self.cache.load(&self.engine, component).map_err(|error| StartError::Other(format!("{error:#}")))?;
             self.loaded.insert(component.clone(), loaded);
         }
         Ok(self.loaded[component].clone())

@@ -72,23 +72,15 @@ pub struct Sandbox<T> {
 impl<T: Send + 'static> Sandbox<T> {
     pub fn linker(engine: &Engine) -> Result<Linker<Self>, StartError> {
         let mut linker = Linker::new(engine);
-        pipeline::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)
-            .map_err(cannot_start)?;
-        types::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)
-            .map_err(cannot_start)?;
+        pipeline::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox).map_err(cannot_start)?;
+        types::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox).map_err(cannot_start)?;
         Ok(linker)
     }
 
     pub fn store(engine: &Engine, charter: &Arc<Charter>, world: T) -> Store<Self> {
         let mut store = Store::new(
             engine,
-            Sandbox {
-                charter: charter.clone(),
-                memory_bytes: 0,
-                epochs: 0,
-                has_waited: false,
-                world,
-            },
+            Sandbox { charter: charter.clone(), memory_bytes: 0, epochs: 0, has_waited: false, world },
         );
         store.limiter(|sandbox| sandbox);
         store.epoch_deadline_callback(|mut store| {
@@ -118,10 +110,8 @@ impl<T: Send + 'static> Sandbox<T> {
 /// The cause, and the guest's innermost functions.
 pub fn describe(error: &wasmtime::Error) -> String {
     let frames = error.downcast_ref::<WasmBacktrace>().into_iter().flat_map(WasmBacktrace::frames);
-    let names: Vec<_> =
-        frames.filter_map(|frame| frame.func_name()).take(BACKTRACE_FRAMES).collect();
-    let place =
-        if names.is_empty() { String::new() } else { format!(" (in {})", names.join(" < ")) };
+    let names: Vec<_> = frames.filter_map(|frame| frame.func_name()).take(BACKTRACE_FRAMES).collect();
+    let place = if names.is_empty() { String::new() } else { format!(" (in {})", names.join(" < ")) };
     format!("the plugin failed: {}{place}", error.root_cause())
 }
 
@@ -130,35 +120,20 @@ pub fn cannot_start(error: wasmtime::Error) -> StartError {
 }
 
 pub fn does_not_fit(kind: &str, error: wasmtime::Error) -> StartError {
-    StartError::Other(format!(
-        "this plugin is not {kind} of the contract edgebus:plugin@0.1: {error}"
-    ))
+    StartError::Other(format!("this plugin is not {kind} of the contract edgebus:plugin@0.1: {error}"))
 }
 
 impl<T: Send> ResourceLimiter for Sandbox<T> {
-    fn memory_growing(
-        &mut self,
-        current: usize,
-        desired: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
         // A component may have several memories.
         self.memory_bytes = self.memory_bytes.saturating_add(desired - current);
         if self.memory_bytes > self.charter.limits.memory_bytes {
-            bail!(
-                "it asked for more than its `memory_limit` of {} bytes",
-                self.charter.limits.memory_bytes
-            );
+            bail!("it asked for more than its `memory_limit` of {} bytes", self.charter.limits.memory_bytes);
         }
         Ok(true)
     }
 
-    fn table_growing(
-        &mut self,
-        _: usize,
-        desired: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
+    fn table_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
         Ok(desired <= TABLE_ELEMENTS_MAX)
     }
 
@@ -175,8 +150,7 @@ impl<T> pipeline::Host for Sandbox<T> {
     }
 
     fn log(&mut self, level: pipeline::Level, message: String) -> wasmtime::Result<()> {
-        let level =
-            if level == pipeline::Level::Info { log::Level::Info } else { log::Level::Warn };
+        let level = if level == pipeline::Level::Info { log::Level::Info } else { log::Level::Warn };
         self.charter.reports().messages.log(
             clock::now().tick,
             level,
@@ -191,10 +165,7 @@ impl<T> pipeline::Host for Sandbox<T> {
         if counts.len() < COUNTERS_MAX || counts.contains_key(&name) {
             let total = counts.entry(name.clone()).or_default();
             *total = total.saturating_add(amount);
-            messages.warn(
-                clock::now().tick,
-                format_args!("{}: so far, {total} {name}", self.charter.stage),
-            );
+            messages.warn(clock::now().tick, format_args!("{}: so far, {total} {name}", self.charter.stage));
         }
         Ok(())
     }

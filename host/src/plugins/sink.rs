@@ -41,24 +41,15 @@ pub struct SinkInstance {
 }
 
 impl SinkPlugin {
-    pub fn load(
-        runtime: &mut Runtime,
-        appid: &str,
-        config: &SinkConfig,
-    ) -> Result<SinkPlugin, StartError> {
+    pub fn load(runtime: &mut Runtime, appid: &str, config: &SinkConfig) -> Result<SinkPlugin, StartError> {
         let component = runtime.load(&config.plugin.component)?;
         let mut linker = Sandbox::linker(&runtime.engine)?;
-        bodies::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)
-            .map_err(cannot_start)?;
-        http::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox)
-            .map_err(cannot_start)?;
-        let template = linker
-            .instantiate_pre(&component)
-            .and_then(SinkPre::new)
-            .map_err(|error| does_not_fit("a sink", error))?;
+        bodies::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox).map_err(cannot_start)?;
+        http::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox).map_err(cannot_start)?;
+        let template =
+            linker.instantiate_pre(&component).and_then(SinkPre::new).map_err(|error| does_not_fit("a sink", error))?;
         let charter = Charter::new(appid, format!("sink {}", config.name), &config.plugin);
-        let (_, own) =
-            smol::future::block_on(instantiate(&template, &charter, &config.route, None))?;
+        let (_, own) = smol::future::block_on(instantiate(&template, &charter, &config.route, None))?;
         let batching = Batching {
             records_max: config.batch.unwrap_or(own.records_max.max(1).into()),
             bytes_max: own.bytes_max,
@@ -85,19 +76,11 @@ async fn instantiate(
     route: &Route,
     spill: Option<Arc<Spill>>,
 ) -> Result<(SinkInstance, deliver::Batching), StartError> {
-    let network = Network {
-        client: Client::new(route.clone()),
-        bodies: ResourceTable::new(),
-        open_bodies: 0,
-        spill,
-    };
+    let network = Network { client: Client::new(route.clone()), bodies: ResourceTable::new(), open_bodies: 0, spill };
     let mut store = Sandbox::store(template.engine(), charter, network);
     let sink = template.instantiate_async(&mut store).await.map_err(cannot_start)?;
-    let batching = sink
-        .edgebus_plugin_deliver()
-        .call_configure(&mut store, &charter.settings)
-        .await
-        .map_err(cannot_start)??;
+    let batching =
+        sink.edgebus_plugin_deliver().call_configure(&mut store, &charter.settings).await.map_err(cannot_start)??;
     Ok((SinkInstance { store, sink }, batching))
 }
 
@@ -123,26 +106,16 @@ impl SinkInstance {
             partition: String::new(),
         };
         let (guest, store) = self.call();
-        let plan = guest
-            .call_plan(store, &batch)
-            .await
-            .map_err(|error| Outcome::Retry(describe(&error)))?;
+        let plan = guest.call_plan(store, &batch).await.map_err(|error| Outcome::Retry(describe(&error)))?;
         Some(plan)
             .filter(|plan| plan.len() <= PLAN_BYTES_MAX)
             .ok_or_else(|| Outcome::Blocked("the plugin's plan is longer than 4 KiB".to_owned()))
     }
 
-    pub async fn begin(
-        &mut self,
-        plan: &[u8],
-        records: &std::ops::Range<u64>,
-    ) -> Result<(), Outcome> {
+    pub async fn begin(&mut self, plan: &[u8], records: &std::ops::Range<u64>) -> Result<(), Outcome> {
         let (guest, store) = self.call();
         let begun = guest.call_begin(store, plan, (records.start, records.end)).await;
-        begun
-            .map_err(|error| describe(&error))
-            .flatten()
-            .map_err(|reason| Outcome::Retry(brief(reason)))
+        begun.map_err(|error| describe(&error)).flatten().map_err(|reason| Outcome::Retry(brief(reason)))
     }
 
     /// Gives the records that the plugin refuses, and whether the order of the others matters.
@@ -156,9 +129,7 @@ impl SinkInstance {
         let rejects = bindings::rejects(rejects);
         match rejects_are_valid(&rejects, chunk.len()) {
             true => Ok((rejects, ordered)),
-            false => Err(Outcome::Rejected(
-                "the plugin rejected records that it was not given".to_owned(),
-            )),
+            false => Err(Outcome::Rejected("the plugin rejected records that it was not given".to_owned())),
         }
     }
 
@@ -179,14 +150,10 @@ impl bodies::Host for Sandbox<Network> {}
 impl bodies::HostBody for Sandbox<Network> {
     fn new(&mut self, compression: bodies::Compression) -> wasmtime::Result<Resource<Body>> {
         let Network { bodies, open_bodies, spill, .. } = &mut self.world;
-        let spill = spill.as_ref().ok_or_else(|| {
-            wasmtime::format_err!("it made a request body while reading its settings")
-        })?;
+        let spill =
+            spill.as_ref().ok_or_else(|| wasmtime::format_err!("it made a request body while reading its settings"))?;
         *open_bodies += 1;
-        ensure!(
-            *open_bodies <= BODIES_MAX,
-            "it holds more than {BODIES_MAX} request bodies at once"
-        );
+        ensure!(*open_bodies <= BODIES_MAX, "it holds more than {BODIES_MAX} request bodies at once");
         let compression = match compression {
             bodies::Compression::None => Compression::None,
             bodies::Compression::Gzip => Compression::Gzip,
@@ -195,11 +162,7 @@ impl bodies::HostBody for Sandbox<Network> {
         Ok(bodies.push(Body::new(compression, spill))?)
     }
 
-    fn write(
-        &mut self,
-        body: Resource<Body>,
-        bytes: Vec<u8>,
-    ) -> wasmtime::Result<Result<(), String>> {
+    fn write(&mut self, body: Resource<Body>, bytes: Vec<u8>) -> wasmtime::Result<Result<(), String>> {
         Ok(self
             .world
             .bodies

@@ -51,30 +51,21 @@ impl WasmStage {
     ) -> Result<WasmStage, StartError> {
         let (stage, a_kind, interface) = match kind {
             StageKind::Parser => ("parser".to_owned(), "a parser", "edgebus:plugin/parse@0.1.0"),
-            StageKind::Enricher(number) => {
-                (format!("enricher {number}"), "an enricher", "edgebus:plugin/enrich@0.1.0")
-            }
+            StageKind::Enricher(number) => (format!("enricher {number}"), "an enricher", "edgebus:plugin/enrich@0.1.0"),
         };
         let component = runtime.load(&config.component)?;
         let export = |name| {
             let index = component
                 .get_export_index(None, interface)
                 .and_then(|parent| component.get_export_index(Some(&parent), name));
-            index.ok_or_else(|| {
-                does_not_fit(a_kind, wasmtime::format_err!("it does not export {interface}"))
-            })
+            index.ok_or_else(|| does_not_fit(a_kind, wasmtime::format_err!("it does not export {interface}")))
         };
         let (configure, process) = (export("configure")?, export("process")?);
         let template = Sandbox::linker(&runtime.engine)?
             .instantiate_pre(&component)
             .map_err(|error| does_not_fit(a_kind, error))?;
-        let mut stage = WasmStage {
-            charter: Charter::new(appid, stage, config),
-            template,
-            configure,
-            process,
-            instance: None,
-        };
+        let mut stage =
+            WasmStage { charter: Charter::new(appid, stage, config), template, configure, process, instance: None };
         stage.instance = Some(stage.instantiate()?);
         Ok(stage)
     }
@@ -83,17 +74,12 @@ impl WasmStage {
         let mut store = Sandbox::store(self.template.engine(), &self.charter, ());
         let mut start = || {
             let instance = self.template.instantiate(&mut store)?;
-            let configure = instance
-                .get_typed_func::<(&str,), (Result<(), types::SettingsError>,)>(
-                    &mut store,
-                    self.configure,
-                )?;
+            let configure =
+                instance.get_typed_func::<(&str,), (Result<(), types::SettingsError>,)>(&mut store, self.configure)?;
             let (configured,) = configure.call(&mut store, (&self.charter.settings,))?;
             Ok((
                 configured,
-                *instance
-                    .get_typed_func::<(&types::Chunk,), (WitOutput,)>(&mut store, self.process)?
-                    .func(),
+                *instance.get_typed_func::<(&types::Chunk,), (WitOutput,)>(&mut store, self.process)?.func(),
             ))
         };
         let (configured, process) = start().map_err(cannot_start)?;
@@ -110,25 +96,17 @@ impl Stage for WasmStage {
     fn process(&mut self, input: &mut Chunk) -> Result<Output, StageError> {
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
-            None => {
-                self.instantiate().map_err(|error| StageError::Unavailable(error.to_string()))?
-            }
+            None => self.instantiate().map_err(|error| StageError::Unavailable(error.to_string()))?,
         };
         let lent = bindings::lend(input);
         let store = Sandbox::fresh_call(&mut instance.store);
-        let result =
-            instance.process.typed(&*store).and_then(|process| process.call(store, (&lent,)));
+        let result = instance.process.typed(&*store).and_then(|process| process.call(store, (&lent,)));
         bindings::give_back(lent, input);
         let (WitOutput { records, inputs, times, rejects },) =
             result.map_err(|error| StageError::Failed(describe(&error)))?;
         // A guest's memory never shrinks, so only a new instance gives back what a giant record took.
         self.instance = (input.records.data.len() <= GIANT_BYTES).then_some(instance);
-        Ok(Output {
-            records: bindings::packed(records),
-            inputs,
-            times,
-            rejects: bindings::rejects(rejects),
-        })
+        Ok(Output { records: bindings::packed(records), inputs, times, rejects: bindings::rejects(rejects) })
     }
 }
 

@@ -14,11 +14,7 @@ pub use toolchain::{Toolchain, WASM_TARGET, cache_dir};
 pub const BUILT_INS: [&str; 4] = ["json", "raw", "labels", "receiver"];
 
 /// Builds the built-ins of the workspace at `root`, and gives the components' paths.
-pub fn build_built_ins(
-    toolchain: &Toolchain,
-    root: &Path,
-    target_dir: &Path,
-) -> Result<Vec<PathBuf>> {
+pub fn build_built_ins(toolchain: &Toolchain, root: &Path, target_dir: &Path) -> Result<Vec<PathBuf>> {
     let mut selection = vec!["--profile=plugin".to_owned()];
     selection.extend(BUILT_INS.map(|name| format!("--package=edgebus-{name}")));
     build(toolchain, root, &selection, target_dir)
@@ -26,12 +22,7 @@ pub fn build_built_ins(
 
 /// Builds the `cdylib` crates that `selection`, a list of Cargo's options, picks in `project`.
 /// Gives the components' paths: `NAME.wasm` in `target_dir`, without any `edgebus_` prefix.
-pub fn build(
-    toolchain: &Toolchain,
-    project: &Path,
-    selection: &[String],
-    target_dir: &Path,
-) -> Result<Vec<PathBuf>> {
+pub fn build(toolchain: &Toolchain, project: &Path, selection: &[String], target_dir: &Path) -> Result<Vec<PathBuf>> {
     let output = toolchain
         .cargo()
         .current_dir(project)
@@ -55,11 +46,7 @@ pub fn build(
             components.push(make_component(Path::new(module), target_dir)?);
         }
     }
-    ensure!(
-        !components.is_empty(),
-        "{} has no crate with crate-type = [\"cdylib\"]",
-        project.display()
-    );
+    ensure!(!components.is_empty(), "{} has no crate with crate-type = [\"cdylib\"]", project.display());
     Ok(components)
 }
 

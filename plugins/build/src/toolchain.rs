@@ -18,11 +18,8 @@ pub struct Toolchain {
 
 /// Where edgebus keeps downloaded build and test tools for this user.
 pub fn cache_dir() -> PathBuf {
-    let configured =
-        env::var_os("XDG_CACHE_HOME").or_else(|| env::var_os("LOCALAPPDATA")).map(PathBuf::from);
-    configured
-        .unwrap_or_else(|| env::home_dir().unwrap_or_else(env::temp_dir).join(".cache"))
-        .join("edgebus")
+    let configured = env::var_os("XDG_CACHE_HOME").or_else(|| env::var_os("LOCALAPPDATA")).map(PathBuf::from);
+    configured.unwrap_or_else(|| env::home_dir().unwrap_or_else(env::temp_dir).join(".cache")).join("edgebus")
 }
 
 impl Toolchain {
@@ -36,12 +33,14 @@ impl Toolchain {
 
     /// A toolchain for WebAssembly that is already here. Downloads nothing.
     pub fn find() -> Result<Toolchain> {
-        [Toolchain::current(), Toolchain::conda()].into_iter().find(|found| found.has_std(WASM_TARGET)).with_context(|| {
-            format!(
-                "no Rust toolchain here can build the plugins; run `rustup target add {WASM_TARGET}`, \
+        [Toolchain::current(), Toolchain::conda()].into_iter().find(|found| found.has_std(WASM_TARGET)).with_context(
+            || {
+                format!(
+                    "no Rust toolchain here can build the plugins; run `rustup target add {WASM_TARGET}`, \
                  or `cargo xtask build-plugins` in a checkout, which installs one"
-            )
-        })
+                )
+            },
+        )
     }
 
     /// The toolchain in use if it has `target` or rustup can add it, and otherwise conda-forge's.
@@ -58,13 +57,11 @@ impl Toolchain {
         if added.is_ok_and(|status| status.success()) && current.has_std(target) {
             return Ok(current);
         }
-        let packages = ["rust", &format!("rust-std-{WASM_TARGET}"), "rust-src"]
-            .map(|name| format!("{name}={CONDA_RUST}"));
+        let packages =
+            ["rust", &format!("rust-std-{WASM_TARGET}"), "rust-src"].map(|name| format!("{name}={CONDA_RUST}"));
         let created = ["micromamba", "mamba", "conda"].into_iter().find_map(|program| {
             let mut create = Command::new(program);
-            create
-                .args(["create", "--yes", "--channel", "conda-forge", "--prefix"])
-                .args(&conda.prefix);
+            create.args(["create", "--yes", "--channel", "conda-forge", "--prefix"]).args(&conda.prefix);
             create.args(&packages).status().ok()
         });
         ensure!(
@@ -76,11 +73,9 @@ impl Toolchain {
     }
 
     pub fn has_std(&self, target: &str) -> bool {
-        let output = Command::new(self.program("RUSTC", "rustc"))
-            .args(["--print=target-libdir", "--target", target])
-            .output();
-        output
-            .is_ok_and(|output| Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir())
+        let output =
+            Command::new(self.program("RUSTC", "rustc")).args(["--print=target-libdir", "--target", target]).output();
+        output.is_ok_and(|output| Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir())
     }
 
     pub fn cargo(&self) -> Command {

@@ -52,10 +52,7 @@ mod tests {
             (br#"{"a":-Infinity}"#, "NaN or Infinity"),
             (br#"{"a":1}{"b":2}"#, "text after the object at byte 8"),
             (br#"{"a":01}"#, "malformed number at byte 6"),
-            (
-                b"{\"a\":\"caf\xe9\"}",
-                "invalid UTF-8 at byte 10 of the record; set the source's `encoding`",
-            ),
+            (b"{\"a\":\"caf\xe9\"}", "invalid UTF-8 at byte 10 of the record; set the source's `encoding`"),
             (b"{\0\"\0a\0", "`encoding`"),
         ];
         for (line, expected) in cases {
@@ -66,12 +63,8 @@ mod tests {
 
     #[test]
     fn nesting_ends_at_128_levels() {
-        let nested = |levels: usize| {
-            format!("{{\"a\":{}{}}}", "[".repeat(levels - 1), "]".repeat(levels - 1))
-        };
+        let nested = |levels: usize| format!("{{\"a\":{}{}}}", "[".repeat(levels - 1), "]".repeat(levels - 1));
         assert_eq!(parse(&mut Json, nested(128)), Ok(vec![nested(128)]));
-        assert!(
-            parse(&mut Json, nested(129)).unwrap_err().starts_with("nested deeper than 128 levels")
-        );
+        assert!(parse(&mut Json, nested(129)).unwrap_err().starts_with("nested deeper than 128 levels"));
     }
 }

@@ -36,13 +36,9 @@ impl Plugin for Labels {
 
     fn new(Settings { labels }: Settings) -> Result<Self, SettingsError> {
         if labels.contains_key("properties") {
-            return Err(SettingsError::new(
-                "labels",
-                "`properties` holds a TE record's fields; pick another name",
-            ));
+            return Err(SettingsError::new("labels", "`properties` holds a TE record's fields; pick another name"));
         }
-        let default_operation =
-            labels.get("#type").and_then(|name| Operation::of(name.as_str()?.as_bytes()));
+        let default_operation = labels.get("#type").and_then(|name| Operation::of(name.as_str()?.as_bytes()));
         let label = |(name, value): (String, Value)| Label {
             member: format!("{}:{value}", Value::from(name.as_str())),
             top_key: TopKey::of(name.as_bytes()),
@@ -50,11 +46,7 @@ impl Plugin for Labels {
             name,
         };
         let labels: Vec<_> = labels.into_iter().map(label).collect();
-        Ok(Labels {
-            joined: labels.iter().flat_map(|label| [&label.member, ","]).collect(),
-            labels,
-            default_operation,
-        })
+        Ok(Labels { joined: labels.iter().flat_map(|label| [&label.member, ","]).collect(), labels, default_operation })
     }
 }
 
@@ -75,8 +67,7 @@ impl Enricher for Labels {
                 out.extend_from_slice(&record[..record.len() - 1]);
                 return self.close(out, record, |_| true);
             };
-            let object =
-                if record[properties.start] == b'{' { &record[properties.clone()] } else { b"{}" };
+            let object = if record[properties.start] == b'{' { &record[properties.clone()] } else { b"{}" };
             out.extend_from_slice(&record[..properties.start]);
             out.extend_from_slice(&object[..object.len() - 1]);
             self.close(out, object, |label| label.top_key.is_none());
@@ -98,14 +89,10 @@ impl Labels {
                 break start;
             }
             let member = top_level.next()?.ok()?;
-            is_event |=
-                TopKey::of(&member.key()) == Some(TopKey::Type) && member.value() == b"\"track\"";
+            is_event |= TopKey::of(&member.key()) == Some(TopKey::Type) && member.value() == b"\"track\"";
         };
-        let is_new = |label: &Label| {
-            label.top_key.is_none() && !may_have_key(&record[start..], label.name.as_bytes())
-        };
-        (is_event && record[start..].starts_with(b"{\"") && self.labels.iter().all(is_new))
-            .then_some(start + 1)
+        let is_new = |label: &Label| label.top_key.is_none() && !may_have_key(&record[start..], label.name.as_bytes());
+        (is_event && record[start..].starts_with(b"{\"") && self.labels.iter().all(is_new)).then_some(start + 1)
     }
 
     /// Marks the labels that `record` gets. If some go under `properties`, gives that value's place.
@@ -120,12 +107,8 @@ impl Labels {
             };
             self.withhold(|label| label.top_key == Some(key));
             match key {
-                TopKey::Type => {
-                    operation = text(member.value()).and_then(|name| Operation::of(&name))
-                }
-                TopKey::Properties if matches!(member.value(), [b'{', ..] | b"null") => {
-                    properties = Some(member)
-                }
+                TopKey::Type => operation = text(member.value()).and_then(|name| Operation::of(&name)),
+                TopKey::Properties if matches!(member.value(), [b'{', ..] | b"null") => properties = Some(member),
                 _ => {}
             }
         }
@@ -134,9 +117,7 @@ impl Labels {
             return Ok(None);
         }
         match properties {
-            Some(properties) if properties.value() != b"null" => {
-                self.yield_to(properties.value())?
-            }
+            Some(properties) if properties.value() != b"null" => self.yield_to(properties.value())?,
             None if has_fields => self.yield_to(record)?,
             _ => {}
         }
@@ -147,9 +128,7 @@ impl Labels {
     fn yield_to(&mut self, object: &[u8]) -> Result<(), Malformed> {
         for member in members(object) {
             let key = member?.key();
-            self.withhold(|label| {
-                label.top_key.is_none() && label.name.as_bytes().eq_ignore_ascii_case(&key)
-            });
+            self.withhold(|label| label.top_key.is_none() && label.name.as_bytes().eq_ignore_ascii_case(&key));
         }
         Ok(())
     }
@@ -186,12 +165,8 @@ mod tests {
     /// Single quotes stand for double quotes.
     #[track_caller]
     fn check(labels: &str, record: &str, expected: &str) {
-        let mut plugin =
-            configure::<Labels>(&format!("{{\"labels\":{}}}", labels.replace('\'', "\""))).unwrap();
-        assert_eq!(
-            enrich(&mut plugin, record.replace('\'', "\"")),
-            Ok(vec![expected.replace('\'', "\"")])
-        );
+        let mut plugin = configure::<Labels>(&format!("{{\"labels\":{}}}", labels.replace('\'', "\""))).unwrap();
+        assert_eq!(enrich(&mut plugin, record.replace('\'', "\"")), Ok(vec![expected.replace('\'', "\"")]));
     }
 
     #[test]
@@ -201,11 +176,7 @@ mod tests {
             "{'properties':{'a':1.10},'#type':'track'}",
             "{'properties':{'a':1.10,'site':'e7'},'#type':'track'}",
         );
-        check(
-            SITE,
-            "{'#type':'track','properties':{'a':1}}",
-            "{'#type':'track','properties':{'site':'e7','a':1}}",
-        );
+        check(SITE, "{'#type':'track','properties':{'a':1}}", "{'#type':'track','properties':{'site':'e7','a':1}}");
         check(SITE, "{'properties': { } }", "{'properties': { 'site':'e7'} }");
         check(SITE, "{'properties':null}", "{'properties':{'site':'e7'}}");
         check(SITE, "{'properties':'text'}", "{'properties':'text','site':'e7'}");
@@ -241,11 +212,7 @@ mod tests {
             check(SITE, &record, &record);
         }
         check("{'#type':'user_add','site':'e7'}", "{'a':1}", "{'a':1,'#type':'user_add'}");
-        check(
-            SITE,
-            "{'#type':'user_setOnce','properties':{}}",
-            "{'#type':'user_setOnce','properties':{'site':'e7'}}",
-        );
+        check(SITE, "{'#type':'user_setOnce','properties':{}}", "{'#type':'user_setOnce','properties':{'site':'e7'}}");
     }
 
     #[test]

@@ -27,8 +27,7 @@ impl Plugin for Raw {
 
 impl Parser for Raw {
     fn parse(&mut self, line: Record<'_>, output: &mut Output) -> Result<(), Reject> {
-        let text = str::from_utf8(line.bytes())
-            .map_or_else(|_| replace_invalid(line.bytes()), Cow::Borrowed);
+        let text = str::from_utf8(line.bytes()).map_or_else(|_| replace_invalid(line.bytes()), Cow::Borrowed);
         output.push_with(|record| {
             record.extend_from_slice(self.opening.as_bytes());
             serde_json::to_writer(&mut *record, &text).expect("a Vec takes every write");
@@ -54,10 +53,7 @@ mod tests {
     use super::*;
 
     fn check(settings: &str, line: &[u8], expected: &str) {
-        assert_eq!(
-            parse(&mut configure::<Raw>(settings).unwrap(), line),
-            Ok(vec![expected.to_owned()])
-        );
+        assert_eq!(parse(&mut configure::<Raw>(settings).unwrap(), line), Ok(vec![expected.to_owned()]));
     }
 
     #[test]

@@ -8,9 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use edgebus_sdk::http::{self, Body, Compression};
-use edgebus_sdk::{
-    Batch, Batching, Order, Outcome, Plugin, Record, Reject, SettingsError, Sink, pipeline,
-};
+use edgebus_sdk::{Batch, Batching, Order, Outcome, Plugin, Record, Reject, SettingsError, Sink, pipeline};
 use serde::{Deserialize, Serialize};
 
 use crate::shape::{Fields, Shape};
@@ -48,13 +46,9 @@ pub struct Request {
 impl Plugin for Receiver {
     type Settings = Settings;
 
-    fn new(
-        Settings { mut url, compression, add_uuid, te_format }: Settings,
-    ) -> Result<Self, SettingsError> {
+    fn new(Settings { mut url, compression, add_uuid, te_format }: Settings) -> Result<Self, SettingsError> {
         // LogBus2 is given the bare address, and adds the path itself.
-        if url.trim_end_matches('/').matches('/').count() == "http://".matches('/').count()
-            && !url.contains('?')
-        {
+        if url.trim_end_matches('/').matches('/').count() == "http://".matches('/').count() && !url.contains('?') {
             url = format!("{}/logbus", url.trim_end_matches('/'));
         }
         let te_format = te_format.unwrap_or(true);
@@ -112,9 +106,7 @@ impl Sink for Receiver {
             ("ta-integration-count", &request.records.to_string()),
         ];
         match http::send("POST", &self.url, &headers, Some(request.body)) {
-            Ok(response) => {
-                reply::outcome(response.status, &response.body, request.plan.compression)
-            }
+            Ok(response) => reply::outcome(response.status, &response.body, request.plan.compression),
             Err(reason) => Outcome::Retry(reason),
         }
     }

@@ -10,22 +10,16 @@ pub fn outcome(status: u16, body: &[u8], compression: Compression) -> Outcome {
     match status {
         200 => {}
         413 => {
-            return Outcome::TooLarge(
-                "the receiver answered 413: the request is too large".to_owned(),
-            );
+            return Outcome::TooLarge("the receiver answered 413: the request is too large".to_owned());
         }
         300..400 | 404 | 405 => {
-            return Outcome::Retry(format!(
-                "the receiver answered {status}; check the URL, which ends in /logbus"
-            ));
+            return Outcome::Retry(format!("the receiver answered {status}; check the URL, which ends in /logbus"));
         }
         _ => return Outcome::Retry(format!("the receiver answered {status}")),
     }
     let reply: Value = serde_json::from_slice(body).unwrap_or_default();
     let Some(code) = reply["code"].as_i64() else {
-        return Outcome::Retry(
-            "the reply has no JSON `code`, so it acknowledges nothing; check the URL".to_owned(),
-        );
+        return Outcome::Retry("the reply has no JSON `code`, so it acknowledges nothing; check the URL".to_owned());
     };
     let because = |meaning: &str| match reply["msg"].as_str() {
         Some(message) => {
@@ -41,9 +35,7 @@ pub fn outcome(status: u16, body: &[u8], compression: Compression) -> Outcome {
         }
         -1 => Outcome::Rejected(because("malformed data")),
         -2 => Outcome::Blocked(because("it does not know this APPID")),
-        -3 => Outcome::Blocked(because(
-            "this machine's IP address is not on the project's allow list",
-        )),
+        -3 => Outcome::Blocked(because("this machine's IP address is not on the project's allow list")),
         _ => Outcome::Retry(because("an undocumented code")),
     }
 }
@@ -56,11 +48,7 @@ mod tests {
     fn only_status_200_with_code_0_acknowledges() {
         let cases = [
             (200, r#"{"code":0}"#, "Delivered"),
-            (
-                200,
-                r#"{"code":-1,"msg":"bad\nline"}"#,
-                r#"Rejected("the receiver answered code -1 (\"bad\\nline\")"#,
-            ),
+            (200, r#"{"code":-1,"msg":"bad\nline"}"#, r#"Rejected("the receiver answered code -1 (\"bad\\nline\")"#),
             (200, r#"{"code":-2}"#, "Blocked"),
             (200, r#"{"code":-3}"#, "Blocked"),
             (200, r#"{"code":7}"#, "Retry"),

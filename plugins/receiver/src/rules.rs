@@ -13,12 +13,7 @@ const EVENT_NAME_BYTES_MAX: usize = 50;
 #[inline]
 pub fn check(fields: &Fields<'_>) -> Result<(), String> {
     let Some(operation) = fields.operation else {
-        return broken(
-            fields,
-            "#type",
-            TopKey::Type,
-            "must be track, track_update, track_overwrite or a user_ type",
-        );
+        return broken(fields, "#type", TopKey::Type, "must be track, track_update, track_overwrite or a user_ type");
     };
     if !fields.get(TopKey::Time).and_then(text).is_some_and(|time| is_time(&time)) {
         return broken(
@@ -37,9 +32,7 @@ pub fn check(fields: &Fields<'_>) -> Result<(), String> {
         }
     }
     let is_event = matches!(operation, Operation::Track | Operation::ChangeEvent);
-    if is_event
-        && !fields.get(TopKey::EventName).and_then(text).is_some_and(|name| is_event_name(&name))
-    {
+    if is_event && !fields.get(TopKey::EventName).and_then(text).is_some_and(|name| is_event_name(&name)) {
         let rule = "must be a letter followed by at most 49 letters, digits and underscores";
         return broken(fields, "#event_name", TopKey::EventName, rule);
     }
@@ -53,8 +46,7 @@ pub fn check(fields: &Fields<'_>) -> Result<(), String> {
 /// with one `#first_check_id`.
 #[inline]
 pub fn order(fields: &Fields<'_>) -> Order {
-    let plain = matches!(fields.operation, None | Some(Operation::Track))
-        && fields.get(TopKey::FirstCheckId).is_none();
+    let plain = matches!(fields.operation, None | Some(Operation::Track)) && fields.get(TopKey::FirstCheckId).is_none();
     if plain { Order::Free } else { Order::Matters }
 }
 
@@ -71,28 +63,8 @@ fn chars(value: &[u8]) -> usize {
 
 #[inline]
 fn is_time(time: &[u8]) -> bool {
-    let [
-        y1,
-        y2,
-        y3,
-        y4,
-        b'-',
-        m1,
-        m2,
-        b'-',
-        d1,
-        d2,
-        b' ',
-        h1,
-        h2,
-        b':',
-        i1,
-        i2,
-        b':',
-        s1,
-        s2,
-        ref fraction @ ..,
-    ] = *time
+    let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, b' ', h1, h2, b':', i1, i2, b':', s1, s2, ref fraction @ ..] =
+        *time
     else {
         return false;
     };
@@ -114,9 +86,7 @@ fn is_time(time: &[u8]) -> bool {
 fn is_event_name(name: &[u8]) -> bool {
     name.first().is_some_and(u8::is_ascii_alphabetic)
         && name.len() <= EVENT_NAME_BYTES_MAX
-        && name
-            .iter()
-            .fold(true, |valid, &byte| valid & (byte.is_ascii_alphanumeric() | (byte == b'_')))
+        && name.iter().fold(true, |valid, &byte| valid & (byte.is_ascii_alphanumeric() | (byte == b'_')))
 }
 
 #[cfg(test)]
@@ -127,7 +97,8 @@ mod tests {
 
     /// A valid event with `changes` laid over it.
     fn event(changes: Value) -> Vec<u8> {
-        let mut event = json!({"#type": "track", "#time": "2026-03-14 09:00:00", "#account_id": "a", "#event_name": "e"});
+        let mut event =
+            json!({"#type": "track", "#time": "2026-03-14 09:00:00", "#account_id": "a", "#event_name": "e"});
         event.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         event.to_string().into_bytes()
     }

@@ -6,8 +6,7 @@ use edgebus_record::te::{Operation, TopKey};
 use edgebus_record::{Malformed, members, text};
 use serde::{Deserialize, Serialize};
 
-pub const ADDED_BYTES_MAX: u32 =
-    r##","properties":{},"#uuid":"00000000-0000-0000-0000-000000000000""##.len() as u32;
+pub const ADDED_BYTES_MAX: u32 = r##","properties":{},"#uuid":"00000000-0000-0000-0000-000000000000""##.len() as u32;
 
 /// A record's top-level TE fields.
 pub struct Fields<'a> {
@@ -22,8 +21,7 @@ impl<'a> Fields<'a> {
     #[inline]
     pub fn of(record: &'a [u8]) -> Result<Self, Malformed> {
         let record = record.trim_ascii();
-        let mut fields =
-            Fields { record, places: Default::default(), has_others: false, operation: None };
+        let mut fields = Fields { record, places: Default::default(), has_others: false, operation: None };
         for member in members(record) {
             let member = member?;
             match TopKey::of(&member.key()) {
@@ -31,16 +29,14 @@ impl<'a> Fields<'a> {
                 None => fields.has_others = true,
             }
         }
-        fields.operation =
-            fields.get(TopKey::Type).and_then(text).and_then(|name| Operation::of(&name));
+        fields.operation = fields.get(TopKey::Type).and_then(text).and_then(|name| Operation::of(&name));
         Ok(fields)
     }
 
     /// The value as written. `null` and the empty string count as absent.
     #[inline]
     pub fn get(&self, key: TopKey) -> Option<&'a [u8]> {
-        Some(&self.record[self.place(key)])
-            .filter(|value| !matches!(value, [] | [b'n', ..] | [b'"', b'"']))
+        Some(&self.record[self.place(key)]).filter(|value| !matches!(value, [] | [b'n', ..] | [b'"', b'"']))
     }
 
     #[inline]
@@ -123,13 +119,8 @@ mod tests {
     #[track_caller]
     fn check(shape: Shape, record: &str, expected: &str) {
         let (record, mut out) = (record.replace('\'', "\""), Vec::new());
-        shape.append(
-            &Fields::of(record.as_bytes()).unwrap(),
-            std::array::from_fn(|index| index as u8 * 17),
-            &mut out,
-        );
-        let expected =
-            expected.replace("ID", "'00112233-4455-6677-8899-aabbccddeeff'").replace('\'', "\"");
+        shape.append(&Fields::of(record.as_bytes()).unwrap(), std::array::from_fn(|index| index as u8 * 17), &mut out);
+        let expected = expected.replace("ID", "'00112233-4455-6677-8899-aabbccddeeff'").replace('\'', "\"");
         assert_eq!(String::from_utf8(out).unwrap(), expected);
     }
 
@@ -153,10 +144,6 @@ mod tests {
 
     #[test]
     fn outside_te_format_a_record_is_unchanged() {
-        check(
-            Shape { te_format: false, add_uuid: false },
-            "{'a':1,'#ip':'x'}",
-            "{'a':1,'#ip':'x'}",
-        );
+        check(Shape { te_format: false, add_uuid: false }, "{'a':1,'#ip':'x'}", "{'a':1,'#ip':'x'}");
     }
 }

@@ -38,10 +38,7 @@ impl fmt::Display for Fault {
         let byte = self.at + 1;
         let what = match self.kind {
             Kind::Depth => {
-                return write!(
-                    out,
-                    "nested deeper than {DEPTH_MAX} levels at byte {byte} of the record"
-                );
+                return write!(out, "nested deeper than {DEPTH_MAX} levels at byte {byte} of the record");
             }
             Kind::Encoding => {
                 return write!(
@@ -110,8 +107,7 @@ fn scan(record: &[u8]) -> Result<(), Fault> {
             if depth == DEPTH_MAX {
                 return fault(Kind::Depth, at);
             }
-            (enclosing, depth, in_object) =
-                (enclosing << 1 | u128::from(in_object), depth + 1, byte == b'{');
+            (enclosing, depth, in_object) = (enclosing << 1 | u128::from(in_object), depth + 1, byte == b'{');
             let closing = byte + 2;
             (byte, at) = next_token(record, at + 1);
             if byte != closing {
@@ -132,8 +128,7 @@ fn scan(record: &[u8]) -> Result<(), Fault> {
             if byte != if in_object { b'}' } else { b']' } {
                 return fault(Kind::Separator, at);
             }
-            (in_object, enclosing, depth, at) =
-                (enclosing & 1 == 1, enclosing >> 1, depth - 1, at + 1);
+            (in_object, enclosing, depth, at) = (enclosing & 1 == 1, enclosing >> 1, depth - 1, at + 1);
             if depth == 0 {
                 let (_, end) = next_token(record, at);
                 return if end == record.len() { Ok(()) } else { fault(Kind::Trailing, end) };
@@ -208,10 +203,7 @@ fn number_end(record: &[u8], start: usize) -> Result<usize, Fault> {
         at = digits_end(record, at + 1)?;
     }
     if matches!(record.get(at), Some(b'e' | b'E')) {
-        at = digits_end(
-            record,
-            at + 1 + usize::from(matches!(record.get(at + 1), Some(b'+' | b'-'))),
-        )?;
+        at = digits_end(record, at + 1 + usize::from(matches!(record.get(at + 1), Some(b'+' | b'-'))))?;
     }
     Ok(at)
 }

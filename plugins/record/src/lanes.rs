@@ -62,10 +62,7 @@ mod imp {
         let Some(last) = bytes.last_chunk() else { return load(&padded(bytes, at)) };
         // Slides the last 16 bytes down; a swizzle gives zero for lanes past the end.
         let slide = u8x16_splat((at + WIDTH - bytes.len()).min(WIDTH) as u8);
-        u8x16_swizzle(
-            load(last),
-            u8x16_add(u8x16(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15), slide),
-        )
+        u8x16_swizzle(load(last), u8x16_add(u8x16(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15), slide))
     }
 
     #[inline(always)]
@@ -80,19 +77,14 @@ mod imp {
 
     #[inline(always)]
     pub fn not_plain(lanes: Vector) -> u32 {
-        let marks =
-            v128_or(u8x16_eq(lanes, u8x16_splat(b'"')), u8x16_eq(lanes, u8x16_splat(b'\\')));
+        let marks = v128_or(u8x16_eq(lanes, u8x16_splat(b'"')), u8x16_eq(lanes, u8x16_splat(b'\\')));
         // As signed numbers, the bytes outside ASCII are below a space too.
         u8x16_bitmask(v128_or(marks, i8x16_lt(lanes, i8x16_splat(0x20)))).into()
     }
 
     #[inline(always)]
     pub fn digit(lanes: Vector) -> u32 {
-        u8x16_bitmask(v128_and(
-            i8x16_gt(lanes, i8x16_splat(0x2f)),
-            i8x16_lt(lanes, i8x16_splat(0x3a)),
-        ))
-        .into()
+        u8x16_bitmask(v128_and(i8x16_gt(lanes, i8x16_splat(0x2f)), i8x16_lt(lanes, i8x16_splat(0x3a)))).into()
     }
 }
 

@@ -95,8 +95,7 @@ impl Members<'_> {
         let start = self.at? + 1;
         let rest = self.record.get(start..)?;
         let matches = rest.get(quoted_key.len()) == Some(&b':') && rest.starts_with(quoted_key);
-        (matches && matches!(self.record[start - 1], b'{' | b','))
-            .then_some(start + quoted_key.len() + 1)
+        (matches && matches!(self.record[start - 1], b'{' | b',')).then_some(start + quoted_key.len() + 1)
     }
 }
 
@@ -135,8 +134,7 @@ fn member_at(record: &[u8], first: u8, start: usize) -> Option<Member<'_>> {
         b'{' | b'[' => brackets_end(record, value_start)?,
         _ => {
             let rest = &record[value_start..];
-            value_start
-                + rest.iter().position(|&byte| matches!(byte, b',' | b'}') || is_space(byte))?
+            value_start + rest.iter().position(|&byte| matches!(byte, b',' | b'}') || is_space(byte))?
         }
     };
     (end > value_start).then_some(Member { record, start, key_end, value_start, end, key_escaped })
@@ -185,8 +183,7 @@ fn brackets_end(record: &[u8], mut at: usize) -> Option<usize> {
         }
         // A running parity of the quotes marks the bytes inside strings.
         let strings =
-            [1, 2, 4, 8, 16, 32].iter().fold(quotes & !escaped, |bits, shift| bits ^ bits << shift)
-                ^ in_string;
+            [1, 2, 4, 8, 16, 32].iter().fold(quotes & !escaped, |bits, shift| bits ^ bits << shift) ^ in_string;
         in_string = (strings as i64 >> 63) as u64;
         let mut brackets = (opening | closing) & !strings;
         while brackets != 0 {

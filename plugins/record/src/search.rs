@@ -12,9 +12,8 @@ pub fn may_have_key(record: &[u8], name: &[u8]) -> bool {
     }
     (0..record.len()).step_by(WIDTH).any(|at| {
         let (here, next) = (Lanes::load(record, at), Lanes::load(record, at + 1));
-        let mut spelt = here.equal(b'"')
-            & next.equal_folded(first | 0x20)
-            & Lanes::load(record, at + name.len() + 1).equal(b'"');
+        let mut spelt =
+            here.equal(b'"') & next.equal_folded(first | 0x20) & Lanes::load(record, at + name.len() + 1).equal(b'"');
         let mut escapes = here.equal(b'\\') & next.equal(b'u');
         while spelt | escapes != 0 {
             let lane = (spelt | escapes).trailing_zeros();

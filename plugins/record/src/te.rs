@@ -68,9 +68,7 @@ impl Operation {
             b"track" => Operation::Track,
             b"track_update" | b"track_overwrite" => Operation::ChangeEvent,
             b"user_set" | b"user_setOnce" => Operation::SetUser,
-            b"user_add" | b"user_unset" | b"user_append" | b"user_uniq_append" | b"user_del" => {
-                Operation::ChangeUser
-            }
+            b"user_add" | b"user_unset" | b"user_append" | b"user_uniq_append" | b"user_del" => Operation::ChangeUser,
             _ => return None,
         })
     }

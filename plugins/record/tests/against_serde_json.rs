@@ -26,9 +26,11 @@ fn object() -> impl Strategy<Value = Value> {
 }
 
 fn record() -> impl Strategy<Value = String> {
-    (object(), any::<bool>()).prop_map(|(value, pretty)| {
-        if pretty { format!(" {value:#}\r") } else { value.to_string() }
-    })
+    (object(), any::<bool>()).prop_map(
+        |(value, pretty)| {
+            if pretty { format!(" {value:#}\r") } else { value.to_string() }
+        },
+    )
 }
 
 fn serde_accepts(bytes: &[u8]) -> bool {
@@ -83,11 +85,7 @@ proptest! {
 fn a_key_is_ruled_out_only_where_no_spelling_of_it_stands() {
     let record = |key: &str| format!(r#"{{"sites":"size","a":"\u6df1 site","b":{{"{key}":1}}}}"#);
     assert!(!may_have_key(record("other").as_bytes(), b"site"));
-    assert!(
-        ["site", "SiTe", r"si\u0074e"]
-            .iter()
-            .all(|key| may_have_key(record(key).as_bytes(), b"site"))
-    );
+    assert!(["site", "SiTe", r"si\u0074e"].iter().all(|key| may_have_key(record(key).as_bytes(), b"site")));
 }
 
 #[test]

@@ -60,18 +60,12 @@ pub struct Response {
 
 /// Sends a request and waits for the response. After an error the server may have got the request
 /// all the same.
-pub fn send(
-    method: &str,
-    url: &str,
-    headers: &[(&str, &str)],
-    body: Option<Body>,
-) -> Result<Response, String> {
+pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: Option<Body>) -> Result<Response, String> {
     let body = body.map(|mut body| {
         body.flush();
         body.written.map(|()| body.host)
     });
-    let headers =
-        headers.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+    let headers = headers.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
     let request = http::Request { method: method.to_owned(), url: url.to_owned(), headers };
     let http::Response { status, headers, body } = http::send(&request, body.transpose()?)?;
     Ok(Response { status, headers, body })

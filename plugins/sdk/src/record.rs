@@ -58,10 +58,7 @@ impl<'a> Record<'a> {
 
 pub(crate) fn items(packed: &Packed) -> impl Iterator<Item = &[u8]> {
     let mut start = 0;
-    packed
-        .ends
-        .iter()
-        .map(move |&end| &packed.data[std::mem::replace(&mut start, end as usize)..end as usize])
+    packed.ends.iter().map(move |&end| &packed.data[std::mem::replace(&mut start, end as usize)..end as usize])
 }
 
 /// Why a record goes to dead letters. Anything printable converts to it, so `?` works.

@@ -42,8 +42,8 @@ impl From<SettingsError> for types::SettingsError {
 
 pub(crate) fn configure<P: Plugin>(settings: &str) -> Result<P, SettingsError> {
     // Errors from a value tree carry no line and column, which would be the JSON's, not the file's.
-    let tree: serde_json::Value = serde_json::from_str(settings)
-        .map_err(|error| SettingsError::new("", error.to_string()))?;
+    let tree: serde_json::Value =
+        serde_json::from_str(settings).map_err(|error| SettingsError::new("", error.to_string()))?;
     P::new(serde_path_to_error::deserialize(tree).map_err(|error| {
         let key = error.path().iter().next().map(ToString::to_string).unwrap_or_default();
         SettingsError { key, message: error.into_inner().to_string() }
@@ -61,11 +61,6 @@ pub(crate) fn install(instance: impl Any) {
 
 pub(crate) fn with_instance<T: Any, R>(call: impl FnOnce(&mut T) -> R) -> R {
     INSTANCE.with_borrow_mut(|instance| {
-        call(
-            instance
-                .as_mut()
-                .and_then(|any| any.downcast_mut())
-                .expect("the host calls configure first"),
-        )
+        call(instance.as_mut().and_then(|any| any.downcast_mut()).expect("the host calls configure first"))
     })
 }

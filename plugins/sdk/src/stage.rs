@@ -53,10 +53,7 @@ impl Output {
     fn truncate(&mut self, records: usize) {
         self.made.inputs.truncate(records);
         self.made.records.ends.truncate(records);
-        self.made
-            .records
-            .data
-            .truncate(self.made.records.ends.last().map_or(0, |&end| end as usize));
+        self.made.records.data.truncate(self.made.records.ends.last().map_or(0, |&end| end as usize));
         self.times.truncate(self.times.partition_point(|&(index, _)| index < records));
     }
 }
@@ -66,14 +63,8 @@ pub(crate) fn process(
     mut step: impl FnMut(Record<'_>, &mut Output) -> Result<(), Reject>,
 ) -> types::Output {
     let (bytes, count) = (chunk.records.data.len(), chunk.records.ends.len());
-    let records =
-        Packed { data: Vec::with_capacity(bytes + bytes / 4), ends: Vec::with_capacity(count) };
-    let made = types::Output {
-        records,
-        inputs: Vec::with_capacity(count),
-        times: Vec::new(),
-        rejects: Vec::new(),
-    };
+    let records = Packed { data: Vec::with_capacity(bytes + bytes / 4), ends: Vec::with_capacity(count) };
+    let made = types::Output { records, inputs: Vec::with_capacity(count), times: Vec::new(), rejects: Vec::new() };
     let mut output = Output { made, input: 0, times: Vec::new() };
     for record in Record::all(chunk) {
         let before = output.made.inputs.len();
@@ -112,8 +103,6 @@ impl<P: Enricher> enrich::Guest for StageExport<P> {
     }
 
     fn process(input: Chunk) -> types::Output {
-        with_instance(|plugin: &mut P| {
-            process(&input, |record, output| plugin.enrich(record, output))
-        })
+        with_instance(|plugin: &mut P| process(&input, |record, output| plugin.enrich(record, output)))
     }
 }

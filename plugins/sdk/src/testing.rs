@@ -16,17 +16,11 @@ pub fn parse(parser: &mut impl Parser, line: impl AsRef<[u8]>) -> Result<Vec<Str
 }
 
 /// The records that `record` becomes, or the reason why it is set aside.
-pub fn enrich(
-    enricher: &mut impl Enricher,
-    record: impl AsRef<[u8]>,
-) -> Result<Vec<String>, String> {
+pub fn enrich(enricher: &mut impl Enricher, record: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
     run(record.as_ref(), |record, output| enricher.enrich(record, output))
 }
 
-fn run(
-    input: &[u8],
-    step: impl FnMut(Record<'_>, &mut Output) -> Result<(), Reject>,
-) -> Result<Vec<String>, String> {
+fn run(input: &[u8], step: impl FnMut(Record<'_>, &mut Output) -> Result<(), Reject>) -> Result<Vec<String>, String> {
     let chunk = Chunk {
         origin: Origin { source: "test".to_owned(), name: "test.log".to_owned() },
         records: Packed { data: input.to_vec(), ends: vec![input.len() as u32] },
@@ -38,8 +32,6 @@ fn run(
     let mut output = process(&chunk, step);
     match output.rejects.pop() {
         Some(reject) => Err(reject.reason),
-        None => Ok(items(&output.records)
-            .map(|record| String::from_utf8_lossy(record).into_owned())
-            .collect()),
+        None => Ok(items(&output.records).map(|record| String::from_utf8_lossy(record).into_owned()).collect()),
     }
 }

@@ -12,9 +12,7 @@ fn main() -> Result<()> {
     let site = Site::with(Receiver::start());
     let config = format!("APPID=game\nTAIL_FILE=logs/game.log\nPUSH_URL={}\n", site.receiver.url());
     site.write_config("logBus.conf", &config);
-    println!(
-        "A stand-in for a TE receiver is listening on loopback. This is the whole logBus.conf:\n\n{config}"
-    );
+    println!("A stand-in for a TE receiver is listening on loopback. This is the whole logBus.conf:\n\n{config}");
 
     println!("1. The game writes 1,000 events and one broken line. `edgebus run` starts.");
     site.append("game.log", 0..500);
@@ -29,9 +27,7 @@ fn main() -> Result<()> {
     collector.await_log("503");
     let first_log = collector.log();
 
-    println!(
-        "3. edgebus is killed with SIGKILL. The game writes 1,000, rotates its log, and writes 1,000."
-    );
+    println!("3. edgebus is killed with SIGKILL. The game writes 1,000, rotates its log, and writes 1,000.");
     collector.kill();
     site.append("game.log", 2000..3000);
     site.rename("game.log", "game.log.1");
@@ -47,17 +43,10 @@ fn main() -> Result<()> {
     let distinct = arrived.iter().collect::<BTreeSet<_>>().len();
     let (lost, repeated) = (EVENTS as usize - distinct, arrived.len() - distinct);
     println!("written    {EVENTS} events and 1 broken line");
-    println!(
-        "delivered  {distinct}, {}",
-        if arrived.is_sorted() { "in order" } else { "out of order" }
-    );
+    println!("delivered  {distinct}, {}", if arrived.is_sorted() { "in order" } else { "out of order" });
     println!("lost       {lost}\nrepeated   {repeated}\nset aside  {}", letters.len());
     letters.iter().for_each(|letter| {
-        println!(
-            "           offset {}: {}",
-            letter["offset"],
-            letter["reason"].as_str().unwrap_or_default()
-        )
+        println!("           offset {}: {}", letter["offset"], letter["reason"].as_str().unwrap_or_default())
     });
     ensure!((lost, repeated, letters.len()) == (0, 0, 1), "the tally does not add up");
     Ok(())

@@ -42,8 +42,7 @@ fn cut_in_half(bytes: &mut Vec<u8>) {
 
 #[test]
 fn f22_a_torn_or_garbled_end_is_reported_and_its_lines_are_read_again() {
-    let garble_end =
-        |bytes: &mut Vec<u8>| bytes.iter_mut().rev().take(3000).for_each(|byte| *byte ^= 0xff);
+    let garble_end = |bytes: &mut Vec<u8>| bytes.iter_mut().rev().take(3000).for_each(|byte| *byte ^= 0xff);
     for damage in [cut_in_half, garble_end, |bytes: &mut Vec<u8>| bytes.extend([0; 5000])] {
         let site = undelivered("");
         edit(&site.segments()[0], damage);
@@ -51,14 +50,7 @@ fn f22_a_torn_or_garbled_end_is_reported_and_its_lines_are_read_again() {
         let log = site.expect(site.start(), 0..3010);
         assert!(log.contains("cut short or damaged"), "{log}");
         assert_eq!(uuids(&site.receiver).len(), 3010);
-        assert!(
-            fs::read_dir(site.stored("damaged")).unwrap().any(|copy| copy
-                .unwrap()
-                .metadata()
-                .unwrap()
-                .len()
-                > 0)
-        );
+        assert!(fs::read_dir(site.stored("damaged")).unwrap().any(|copy| copy.unwrap().metadata().unwrap().len() > 0));
     }
 }
 
@@ -130,17 +122,9 @@ fn start_on_small_disk(site: &Site) -> Process {
     fs::create_dir(&data).unwrap();
     let mut command = Command::new("unshare");
     command
-        .args([
-            "--map-root-user",
-            "--mount",
-            "sh",
-            "-c",
-            r#"mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@""#,
-        ])
+        .args(["--map-root-user", "--mount", "sh", "-c", r#"mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@""#])
         .arg(data);
-    site.start_with(
-        command.arg(edgebus.get_program()).args(edgebus.get_args()).env("no_proxy", "*"),
-    )
+    site.start_with(command.arg(edgebus.get_program()).args(edgebus.get_args()).env("no_proxy", "*"))
 }
 
 #[test]
@@ -151,8 +135,7 @@ fn unix_f24_a_disk_that_fills_pauses_reading_until_there_is_room() {
     site.append("a.log", 0..8000);
     let collector = start_on_small_disk(&site);
     collector.await_log("503");
-    let filler =
-        format!("/proc/{}/root{}/filler", collector.pid(), site.path("edgebus-data").display());
+    let filler = format!("/proc/{}/root{}/filler", collector.pid(), site.path("edgebus-data").display());
     assert!(fs::write(&filler, vec![1; 8 << 20]).is_err());
     site.append("a.log", 8000..9000);
     (0..100).for_each(|file| site.write(&format!("empty-{file}"), ""));
@@ -181,9 +164,7 @@ fn unix_a_disk_that_is_read_only_at_the_start_is_waited_for() {
             r#"mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@""#,
         ])
         .arg(&data);
-    let collector = site.start_with(
-        command.arg(edgebus.get_program()).args(edgebus.get_args()).env("no_proxy", "*"),
-    );
+    let collector = site.start_with(command.arg(edgebus.get_program()).args(edgebus.get_args()).env("no_proxy", "*"));
     collector.await_log("Read-only file system");
     let mut remount = Command::new("nsenter");
     remount.args([
@@ -205,9 +186,7 @@ fn unix_f25_memory_does_not_depend_on_the_backlog() {
     let peak_kib = |records: u64| {
         let site = Site::tailing("*");
         site.receiver.go_down();
-        Workload::new(true)
-            .write(&mut std::io::BufWriter::new(site.open("a.log")), records)
-            .unwrap();
+        Workload::new(true).write(&mut std::io::BufWriter::new(site.open("a.log")), records).unwrap();
         let (collector, mut wal_bytes) = (site.start(), 0);
         while wal_bytes == 0 || wal_bytes < site.wal_bytes() {
             wal_bytes = site.wal_bytes();
@@ -255,10 +234,7 @@ fn a_removed_sink_keeps_its_backlog_and_a_new_one_starts_from_now() {
     assert!(eventually(|| new.count() == 37_000));
     collector.stop();
 
-    site.write_config(
-        "edgebus.toml",
-        &(source.to_owned() + &sink("new", &new) + &sink("te", &site.receiver)),
-    );
+    site.write_config("edgebus.toml", &(source.to_owned() + &sink("new", &new) + &sink("te", &site.receiver)));
     site.append("a.log", 40_000..40_010);
     let log = site.expect(site.start(), (0..3000).chain(40_000..40_010));
     assert_same(&new.seqs(), &(3000..40_010).collect::<Vec<_>>(), &log);
@@ -278,10 +254,7 @@ fn a_removed_appid_keeps_its_backlog() {
 #[test]
 fn moving_from_logbus_conf_to_toml_sends_nothing_again() {
     let site = Site::with(Receiver::start());
-    site.write_config(
-        "logBus.conf",
-        &format!("APPID=game\nTAIL_FILE=logs/*\nPUSH_URL={}\n", site.receiver.url()),
-    );
+    site.write_config("logBus.conf", &format!("APPID=game\nTAIL_FILE=logs/*\nPUSH_URL={}\n", site.receiver.url()));
     site.append("a.log", 0..10);
     site.finish(site.start(), 10);
     site.append("a.log", 10..20);
@@ -292,17 +265,8 @@ fn moving_from_logbus_conf_to_toml_sends_nothing_again() {
 /// `tests/fixtures/README.md` says what the folder holds.
 #[test]
 fn a_data_folder_of_format_1_opens_whole() {
-    let (site, fixture) =
-        (Site::tailing("*"), Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-1"));
-    assert!(
-        Command::new("cp")
-            .arg("-R")
-            .arg(fixture.join("."))
-            .arg(site.path(""))
-            .status()
-            .unwrap()
-            .success()
-    );
+    let (site, fixture) = (Site::tailing("*"), Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/format-1"));
+    assert!(Command::new("cp").arg("-R").arg(fixture.join(".")).arg(site.path("")).status().unwrap().success());
     site.append("app.log", 900..910);
     let log = site.expect(site.start(), 300..910);
     let first_retry = site.receiver.requests()[0].clone();

@@ -16,11 +16,7 @@ fn a_mistake_in_a_plugins_settings_is_shown_at_its_line() {
         ("[[app.game.enricher]]\nuse = 'labels'", "edgebus.toml:9:7", "missing key `labels`"),
         ("[app.game.parser]\nuse = 'labels'", "edgebus.toml:9:7", "not a parser"),
         ("[app.game.parser]\nuse = 'none.wasm'", "edgebus.toml:9:7", "cannot read"),
-        (
-            "[app.game.parser]\nuse = 'text.wasm'",
-            "edgebus.toml:9:7",
-            "not a usable WebAssembly component",
-        ),
+        ("[app.game.parser]\nuse = 'text.wasm'", "edgebus.toml:9:7", "not a usable WebAssembly component"),
     ];
     let site = Site::with(Receiver::start());
     fs::write(site.path("text.wasm"), "text").unwrap();
@@ -34,10 +30,7 @@ fn a_mistake_in_a_plugins_settings_is_shown_at_its_line() {
         "APPID=game\nTAIL_FILE=logs/*\nPUSH_URL=http://127.0.0.1:1\nCOMPRESS_FORMAT=lzo\n",
     );
     let refusal = site.refusal();
-    assert!(
-        refusal.contains("logBus.conf:4:17") && refusal.contains("none, gzip, snappy"),
-        "{refusal}"
-    );
+    assert!(refusal.contains("logBus.conf:4:17") && refusal.contains("none, gzip, snappy"), "{refusal}");
 }
 
 #[test]

@@ -15,11 +15,7 @@ pub fn uuids(receiver: &Receiver) -> BTreeMap<u64, String> {
     let mut uuids = BTreeMap::new();
     for record in receiver.requests().iter().flat_map(|request| &request.records) {
         let uuid = record.split_once("\"#uuid\":\"").unwrap().1[..36].to_owned();
-        assert_eq!(
-            *uuids.entry(seq(record).unwrap()).or_insert_with(|| uuid.clone()),
-            uuid,
-            "{record}"
-        );
+        assert_eq!(*uuids.entry(seq(record).unwrap()).or_insert_with(|| uuid.clone()), uuid, "{record}");
     }
     uuids
 }
@@ -35,19 +31,14 @@ pub fn assert_repeats_are_whole_batches(receiver: &Receiver) {
         distinct.dedup();
         assert_eq!(distinct.len(), seqs.len(), "a batch holds an event twice");
         seqs.iter().for_each(|seq| {
-            assert_eq!(
-                *batches.entry(*seq).or_insert(batch),
-                batch,
-                "event {seq} entered the WAL twice"
-            )
+            assert_eq!(*batches.entry(*seq).or_insert(batch), batch, "event {seq} entered the WAL twice")
         });
     }
 }
 
 #[test]
 fn kills_under_a_steady_writer_and_a_flaky_receiver_lose_nothing() {
-    let (site, kills, done) =
-        (Site::with(Receiver::start()), short_or_full(15, 100), AtomicBool::new(false));
+    let (site, kills, done) = (Site::with(Receiver::start()), short_or_full(15, 100), AtomicBool::new(false));
     site.configure("paths = ['logs/*']", "batch = 500\n[app.game]\nquota = '8MiB'");
     site.receiver.reply(|_| {
         pause_ms(fastrand::u64(..30));
@@ -71,11 +62,7 @@ fn kills_under_a_steady_writer_and_a_flaky_receiver_lose_nothing() {
         });
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..kills {
-            let collector = if random.u8(..5) == 0 {
-                site.launch(&mut site.command("run"))
-            } else {
-                site.start()
-            };
+            let collector = if random.u8(..5) == 0 { site.launch(&mut site.command("run")) } else { site.start() };
             pause_ms(random.u64(..700));
             collector.kill();
         }
@@ -91,10 +78,7 @@ fn kills_under_a_steady_writer_and_a_flaky_receiver_lose_nothing() {
     stored.sort_unstable();
     stored.dedup();
     assert!(stored == (0..written).collect::<Vec<_>>());
-    assert_eq!(
-        uuids(&site.receiver).into_values().collect::<std::collections::BTreeSet<_>>().len() as u64,
-        written
-    );
+    assert_eq!(uuids(&site.receiver).into_values().collect::<std::collections::BTreeSet<_>>().len() as u64, written);
     assert_repeats_are_whole_batches(&site.receiver);
     assert_eq!(site.dead_letters("intake").len() as u64, (written + 498) / 500);
 }

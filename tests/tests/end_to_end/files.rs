@@ -24,12 +24,14 @@ fn delivered_ten(pattern: &str) -> (Site, edgebus_tests::collector::Process) {
 #[test]
 fn wildcards_find_files_in_folders_that_appear_later() {
     let site = Site::with(Receiver::start());
-    site.configure("paths = ['logs/zone_*/log.*', 'logs/deep/**/*.json']\nexclude = ['*.skip', 'logs/deep/private/**']", "");
+    site.configure(
+        "paths = ['logs/zone_*/log.*', 'logs/deep/**/*.json']\nexclude = ['*.skip', 'logs/deep/private/**']",
+        "",
+    );
     site.append("zone_1/log.1", 0..1);
     let collector = site.start();
     site.await_count(1);
-    for ignored in ["zone_1/log.skip", "other/log.1", "zone_1/inner/log.1", "deep/private/x/a.json"]
-    {
+    for ignored in ["zone_1/log.skip", "other/log.1", "zone_1/inner/log.1", "deep/private/x/a.json"] {
         site.append(ignored, 100..101);
     }
     site.append("zone_2/log.1", 1..2);
@@ -169,9 +171,7 @@ fn unix_f10_more_files_than_descriptors_are_all_read() {
     // SAFETY: `setrlimit` is safe to call between fork and exec, and reads only `limit`.
     unsafe {
         command.pre_exec(move || {
-            (libc::setrlimit(libc::RLIMIT_NOFILE, &limit) == 0)
-                .then_some(())
-                .ok_or_else(std::io::Error::last_os_error)
+            (libc::setrlimit(libc::RLIMIT_NOFILE, &limit) == 0).then_some(()).ok_or_else(std::io::Error::last_os_error)
         })
     };
     let collector = site.start_with(&mut command);
@@ -190,27 +190,21 @@ fn f11_a_busy_file_does_not_starve_another() {
         pause_ms(100);
         edgebus_tests::receiver::Reply::Code(0)
     });
-    let (collector, mut busy, done) =
-        (site.start(), site.open("worker-1.log"), AtomicBool::new(false));
+    let (collector, mut busy, done) = (site.start(), site.open("worker-1.log"), AtomicBool::new(false));
     thread::scope(|scope| {
         scope.spawn(|| {
-            for first in
-                (1000..3_000_000).step_by(1000).take_while(|_| !done.load(Ordering::Relaxed))
-            {
+            for first in (1000..3_000_000).step_by(1000).take_while(|_| !done.load(Ordering::Relaxed)) {
                 busy.write_all(events(first..first + 1000).as_bytes()).unwrap();
                 pause_ms(20);
             }
         });
         site.await_count(2000);
         site.append("worker-2.log", 0..10);
-        let arrived = eventually(|| {
-            site.receiver.requests().iter().any(|request| request.seqs().contains(&9))
-        });
+        let arrived = eventually(|| site.receiver.requests().iter().any(|request| request.seqs().contains(&9)));
         done.store(true, Ordering::Relaxed);
         assert!(arrived);
     });
-    let written =
-        site.log("worker-1.log").metadata().unwrap().len() as usize / event(100_000).len();
+    let written = site.log("worker-1.log").metadata().unwrap().len() as usize / event(100_000).len();
     assert!(site.receiver.count() < written, "the collector was not behind, so this shows nothing");
     collector.stop();
 }
@@ -228,8 +222,7 @@ fn rotations_that_were_missed_whole_are_found_beside_the_pattern() {
             pause_ms(30);
         }
         site.compress("app.log.3", "app.log.3.gz");
-        let times = fs::FileTimes::new()
-            .set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(1));
+        let times = fs::FileTimes::new().set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(1));
         site.open("app.log.3.gz").set_times(times).unwrap();
         site.append("app.log", 40..50);
         site.expect(site.start(), 0..50);
@@ -323,9 +316,7 @@ fn a_file_deleted_while_reading_is_paused_is_read_through_its_handle() {
 #[test]
 fn a_series_is_read_oldest_first_whatever_the_order_of_its_making() {
     let site = Site::tailing("log.*");
-    for (name, first) in
-        [("log.2026-03-15_0", 3000), ("log.2026-03-14_10", 2000), ("log.2026-03-14_2", 1000)]
-    {
+    for (name, first) in [("log.2026-03-15_0", 3000), ("log.2026-03-14_10", 2000), ("log.2026-03-14_2", 1000)] {
         site.append(name, first..first + 1000);
     }
     site.write("log.2026-03-13_0.gz", [gzip(&events(0..500)), gzip(&events(500..1000))].concat());
@@ -397,11 +388,8 @@ fn the_state_of_files_that_are_gone_does_not_pile_up() {
         site.await_count(seqs.end as usize);
         seqs.for_each(|seq| site.remove(&format!("{seq}.log")));
     }
-    let names_in_checkpoint = || {
-        String::from_utf8_lossy(&fs::read(site.stored("positions")).unwrap_or_default())
-            .matches(".log")
-            .count()
-    };
+    let names_in_checkpoint =
+        || String::from_utf8_lossy(&fs::read(site.stored("positions")).unwrap_or_default()).matches(".log").count();
     let mut seq = 5000;
     assert!(eventually(|| {
         site.append("live", seq..seq + 100);

@@ -29,17 +29,10 @@ fn the_sdks_files_arrive_for_two_appids_over_http_and_https() {
             site.receiver.url()
         );
         site.write_config("logBus.conf", &config);
-        let collector =
-            site.start_with(site.command("run").env("SSL_CERT_FILE", site.path("ca.pem")));
-        let script =
-            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/end_to_end/te_sdk_writer.py");
+        let collector = site.start_with(site.command("run").env("SSL_CERT_FILE", site.path("ca.pem")));
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/end_to_end/te_sdk_writer.py");
         let write = |(appid, rounds): (&str, u64)| {
-            Command::new("python3")
-                .arg(&script)
-                .arg(site.log(appid))
-                .arg(rounds.to_string())
-                .spawn()
-                .unwrap()
+            Command::new("python3").arg(&script).arg(site.log(appid)).arg(rounds.to_string()).spawn().unwrap()
         };
         let rounds = [("game", ROUNDS), ("other", ROUNDS / 2)];
         assert!(rounds.map(write).into_iter().all(|mut writer| writer.wait().unwrap().success()));
@@ -56,8 +49,12 @@ fn the_sdks_files_arrive_for_two_appids_over_http_and_https() {
             assert_same(&seqs, &(0..4 * rounds).collect::<Vec<_>>(), &log);
         }
         let is_labelled = |value: &serde_json::Value| value["properties"]["site"] == "edge7";
-        assert!(site.receiver.values().iter().all(|value| value["#uuid"].is_string()
-            && is_labelled(value) == (value["#type"] != "user_add")));
+        assert!(
+            site.receiver
+                .values()
+                .iter()
+                .all(|value| value["#uuid"].is_string() && is_labelled(value) == (value["#type"] != "user_add"))
+        );
         assert_eq!((site.dead_letters("intake").len(), site.dead_letters("sink-te").len()), (1, 1));
     }
 }
@@ -83,10 +80,8 @@ fn logrotate_compress_loses_and_doubles_nothing() {
 
 /// Under 20,000 lines a second, with a kill now and then.
 fn rotate_every_second(pattern: &str, mode: &str) {
-    let (site, seconds, done) =
-        (Site::tailing(pattern), short_or_full(8, 40), AtomicBool::new(false));
-    let (path, config, state) =
-        (site.log("app.log"), site.path("logrotate.conf"), site.path("logrotate.state"));
+    let (site, seconds, done) = (Site::tailing(pattern), short_or_full(8, 40), AtomicBool::new(false));
+    let (path, config, state) = (site.log("app.log"), site.path("logrotate.conf"), site.path("logrotate.state"));
     fs::write(&config, format!("{} {{\nrotate 1000\n{mode}\n}}\n", path.display())).unwrap();
     site.write("app.log", "");
     let mut collector = site.start();
@@ -96,12 +91,7 @@ fn rotate_every_second(pattern: &str, mode: &str) {
         scope.spawn(|| {
             for _ in 0..seconds {
                 pause_ms(1000);
-                let rotated = Command::new("logrotate")
-                    .arg("--force")
-                    .arg("--state")
-                    .arg(&state)
-                    .arg(&config)
-                    .status();
+                let rotated = Command::new("logrotate").arg("--force").arg("--state").arg(&state).arg(&config).status();
                 done.fetch_or(!rotated.is_ok_and(|status| status.success()), Ordering::Relaxed);
             }
             done.store(true, Ordering::Relaxed);
@@ -119,8 +109,7 @@ fn rotate_every_second(pattern: &str, mode: &str) {
     });
 
     let mut kept = BTreeSet::new();
-    let files: Vec<_> =
-        fs::read_dir(site.path("logs")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let files: Vec<_> = fs::read_dir(site.path("logs")).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert_eq!(files.len(), seconds + 1, "logrotate failed");
     for path in files {
         let (mut file, mut text) = (fs::File::open(&path).unwrap(), String::new());

@@ -11,10 +11,7 @@ use serde_json::{Value, json};
 #[test]
 fn values_arrive_as_written_with_the_label_spliced_in() {
     let site = Site::with(Receiver::start());
-    site.configure(
-        "paths = ['logs/*']",
-        "[[app.game.enricher]]\nuse = 'labels'\nlabels = { site = 'edge7' }",
-    );
+    site.configure("paths = ['logs/*']", "[[app.game.enricher]]\nuse = 'labels'\nlabels = { site = 'edge7' }");
     let mut text = Vec::new();
     Workload::new(true).write(&mut text, 3000).unwrap();
     let text = String::from_utf8(text).unwrap().replacen(
@@ -24,8 +21,7 @@ fn values_arrive_as_written_with_the_label_spliced_in() {
     );
     site.write("a.log", &text);
     site.finish(site.start(), 3000);
-    let expected: Vec<_> =
-        text.lines().map(|line| line.replace("{\"seq\"", "{\"site\":\"edge7\",\"seq\"")).collect();
+    let expected: Vec<_> = text.lines().map(|line| line.replace("{\"seq\"", "{\"site\":\"edge7\",\"seq\"")).collect();
     assert!(site.receiver.records() == expected);
 }
 
@@ -46,14 +42,10 @@ fn the_json_parser_agrees_with_serde_json_on_damaged_records() {
         }
         line
     };
-    let lines: Vec<_> =
-        text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).map(damage).collect();
+    let lines: Vec<_> = text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).map(damage).collect();
     site.write("a.log", [b"{}\n", &lines.join(&b'\n')[..], b"\n"].concat());
-    let valid = lines
-        .iter()
-        .filter(|line| serde_json::from_slice::<&serde_json::value::RawValue>(line).is_ok());
-    let expected: Vec<_> =
-        ["{}"].into_iter().chain(valid.map(|line| str::from_utf8(line).unwrap())).collect();
+    let valid = lines.iter().filter(|line| serde_json::from_slice::<&serde_json::value::RawValue>(line).is_ok());
+    let expected: Vec<_> = ["{}"].into_iter().chain(valid.map(|line| str::from_utf8(line).unwrap())).collect();
     assert!((5000..15_000).contains(&expected.len()));
     site.finish(site.start(), expected.len());
     assert!(site.receiver.records() == expected);
@@ -65,11 +57,8 @@ fn bad_lines_go_to_dead_letters_with_file_offset_and_reason() {
     let site = Site::tailing("*");
     let deep = format!("{{\"a\":{}{}}}", "[".repeat(128), "]".repeat(128));
     let unnamed = event(9).trim_end().replace("login", "log in");
-    let cases = [
-        ("intake", "{\"a\":NaN}", "NaN"),
-        ("intake", &deep, "deeper than 128"),
-        ("sink-te", &unnamed, "#event_name"),
-    ];
+    let cases =
+        [("intake", "{\"a\":NaN}", "NaN"), ("intake", &deep, "deeper than 128"), ("sink-te", &unnamed, "#event_name")];
     let mut offsets = Vec::new();
     for ((_, line, _), seq) in cases.iter().zip(0..) {
         site.write("a.log", event(seq));
@@ -101,13 +90,9 @@ fn many_bad_lines_make_few_log_lines() {
 fn a_line_past_the_limit_is_set_aside_whole_in_constant_memory() {
     let site = Site::tailing("*");
     let padded = |seq, bytes: usize| {
-        event(seq).replace(
-            "}}",
-            &format!(",\"pad\":\"{}\"}}}}", "x".repeat(bytes - event(seq).len() - 8)),
-        )
+        event(seq).replace("}}", &format!(",\"pad\":\"{}\"}}}}", "x".repeat(bytes - event(seq).len() - 8)))
     };
-    let (fits, over, giant) =
-        (padded(0, 1 << 20), padded(7, (1 << 20) + 1), "深".repeat(14_000_000));
+    let (fits, over, giant) = (padded(0, 1 << 20), padded(7, (1 << 20) + 1), "深".repeat(14_000_000));
     assert_eq!(fits.trim_end().len(), 1 << 20);
     site.write("a.log", format!("{fits}{over}{giant}\n{}", event(1)));
     let collector = site.start();
@@ -116,8 +101,7 @@ fn a_line_past_the_limit_is_set_aside_whole_in_constant_memory() {
     site.expect(collector, 0..2);
     let letters = site.dead_letters("intake");
     let part = |letter: &Value| {
-        letter["record"].as_str().unwrap().to_owned()
-            + if letter["continues"] == true { "" } else { "\n" }
+        letter["record"].as_str().unwrap().to_owned() + if letter["continues"] == true { "" } else { "\n" }
     };
     assert!(letters.iter().map(part).collect::<String>() == format!("{over}{giant}\n"));
     assert!(letters[0]["reason"].as_str().unwrap().contains("longer than 1048576 bytes"));
@@ -131,16 +115,9 @@ fn memory_taken_for_a_giant_record_is_given_back() {
     let collector = site.start();
     site.await_count(1);
     let before = collector.rss_kib();
-    site.write(
-        "a.log",
-        event(1).replace("}}", &format!(",\"pad\":\"{}\"}}}}", "x".repeat(12 << 20))),
-    );
+    site.write("a.log", event(1).replace("}}", &format!(",\"pad\":\"{}\"}}}}", "x".repeat(12 << 20))));
     site.await_count(2);
-    assert!(
-        eventually(|| collector.rss_kib() < before + 3000),
-        "from {before} to {} KiB",
-        collector.rss_kib()
-    );
+    assert!(eventually(|| collector.rss_kib() < before + 3000), "from {before} to {} KiB", collector.rss_kib());
 }
 
 #[test]
@@ -158,25 +135,16 @@ fn equal_lines_get_different_uuids() {
     let site = Site::tailing("*");
     site.write("a.log", event(0).repeat(500));
     site.finish(site.start(), 500);
-    let uuids: BTreeSet<_> = site
-        .receiver
-        .values()
-        .iter()
-        .map(|value| value["#uuid"].as_str().unwrap().to_owned())
-        .collect();
+    let uuids: BTreeSet<_> =
+        site.receiver.values().iter().map(|value| value["#uuid"].as_str().unwrap().to_owned()).collect();
     assert_eq!(uuids.len(), 500);
-    assert!(
-        uuids.iter().all(|uuid| uuid.split('-').map(str::len).eq([8, 4, 4, 4, 12])
-            && uuid.as_bytes()[14] == b'4')
-    );
+    assert!(uuids.iter().all(|uuid| uuid.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && uuid.as_bytes()[14] == b'4'));
 }
 
 #[test]
 fn a_source_whose_first_records_all_fail_pauses_until_its_config_changes() {
     let site = Site::tailing("*");
-    (0..3).for_each(|file| {
-        site.write(&format!("{file}.log"), format!("{file} {}\n", "text ".repeat(90)).repeat(400))
-    });
+    (0..3).for_each(|file| site.write(&format!("{file}.log"), format!("{file} {}\n", "text ".repeat(90)).repeat(400)));
     let collector = site.start();
     collector.await_log("source logs is paused: its first 1000 records all fail");
     collector.stop();

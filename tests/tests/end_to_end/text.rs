@@ -7,19 +7,12 @@ use edgebus_tests::site::{Site, event};
 
 fn plain_text(source: &str) -> Site {
     let site = Site::with(Receiver::start());
-    site.configure(
-        &format!("paths = ['logs/*']\n{source}"),
-        "te_format = false\n[app.game.parser]\nuse = 'raw'",
-    );
+    site.configure(&format!("paths = ['logs/*']\n{source}"), "te_format = false\n[app.game.parser]\nuse = 'raw'");
     site
 }
 
 fn messages(site: &Site) -> Vec<String> {
-    site.receiver
-        .values()
-        .iter()
-        .map(|value| value["message"].as_str().unwrap().to_owned())
-        .collect()
+    site.receiver.values().iter().map(|value| value["message"].as_str().unwrap().to_owned()).collect()
 }
 
 fn trace(name: &str) -> String {
@@ -40,14 +33,10 @@ fn f12_a_byte_order_mark_crlf_and_empty_lines_change_nothing() {
 #[test]
 fn f13_utf16_that_grows_in_odd_pieces_decodes_across_a_restart() {
     let (site, lines) = (plain_text(""), ["深圳 \u{10a}\u{a0d}", "😀 two", "three"]);
-    let bytes: Vec<u8> = format!("\u{feff}{}\r\n", lines.join("\r\n"))
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
+    let bytes: Vec<u8> =
+        format!("\u{feff}{}\r\n", lines.join("\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
     let mut collector = site.start();
-    for (index, piece) in
-        [&bytes[..1], &bytes[1..15], &bytes[15..19], &bytes[19..]].into_iter().enumerate()
-    {
+    for (index, piece) in [&bytes[..1], &bytes[1..15], &bytes[15..19], &bytes[19..]].into_iter().enumerate() {
         site.write("a.log", piece);
         pause_ms(300);
         if index == 2 {
@@ -79,9 +68,7 @@ fn f15_raw_replaces_and_counts_a_stray_byte() {
 
 #[test]
 fn f15_a_structured_parser_sets_such_a_line_aside_with_its_bytes() {
-    for (source, bad) in
-        [("", &b"{\"city\":\"Z\xfcrich\"}"[..]), ("encoding = 'gbk'", b"{\"a\":\"\xd3\xc3\x81 \"}")]
-    {
+    for (source, bad) in [("", &b"{\"city\":\"Z\xfcrich\"}"[..]), ("encoding = 'gbk'", b"{\"a\":\"\xd3\xc3\x81 \"}")] {
         let site = Site::with(Receiver::start());
         site.configure(&format!("paths = ['logs/*']\n{source}"), "");
         site.write("a.log", [bad, b"\n", event(0).as_bytes()].concat());
@@ -115,8 +102,7 @@ fn f16_a_last_stack_trace_arrives_whole_on_a_clean_exit() {
 
 #[test]
 fn f17_traces_written_to_four_files_at_once_do_not_mix() {
-    let (site, names) =
-        (plain_text("multiline = 'java'\nmultiline_timeout = '1h'"), ["A", "B", "C", "D"]);
+    let (site, names) = (plain_text("multiline = 'java'\nmultiline_timeout = '1h'"), ["A", "B", "C", "D"]);
     let collector = site.start();
     for line in 0..trace("A").lines().count() {
         names.iter().for_each(|name| {

@@ -30,21 +30,15 @@ fn a_three_line_logbus_conf_is_enough() {
     let site = Site::with(Receiver::start());
     site.write_config(
         "logBus.conf",
-        &format!(
-            "APPID=game\nTAIL_FILE={}/log.*\nPUSH_URL={}\n",
-            site.path("logs").display(),
-            site.receiver.url()
-        ),
+        &format!("APPID=game\nTAIL_FILE={}/log.*\nPUSH_URL={}\n", site.path("logs").display(), site.receiver.url()),
     );
     site.append("log.2026-03-14", 0..10);
-    let mut found_in_folder =
-        edgebus_tests::collector::command(&edgebus_tests::collector::binary());
+    let mut found_in_folder = edgebus_tests::collector::command(&edgebus_tests::collector::binary());
     site.expect(site.start_with(found_in_folder.arg("run").current_dir(site.path(""))), 0..10);
     let head = &site.receiver.requests()[0].head;
     assert_eq!([&head.method, &head.target], ["POST", "/logbus"]);
     assert_eq!(
-        ["appid", "compress", "ta-integration-count", "content-encoding"]
-            .map(|name| head.header(name)),
+        ["appid", "compress", "ta-integration-count", "content-encoding"].map(|name| head.header(name)),
         ["game", "none", "10", ""]
     );
 }
@@ -58,11 +52,7 @@ fn batches_close_at_their_count_and_at_4_mib_on_one_connection() {
     site.expect(site.start(), 0..2700);
     let requests = site.receiver.requests();
     assert_eq!(requests.iter().map(|request| request.records.len()).max(), Some(700));
-    assert!(
-        requests
-            .iter()
-            .all(|request| request.head.body_bytes() <= 4 << 20 && request.head.connection == 0)
-    );
+    assert!(requests.iter().all(|request| request.head.body_bytes() <= 4 << 20 && request.head.connection == 0));
 }
 
 #[test]
@@ -87,10 +77,7 @@ fn a_given_ca_or_a_given_self_signed_certificate_is_trusted() {
 #[test]
 fn the_systems_roots_are_trusted_by_default() {
     let site = secure_site(&Identity::signed("127.0.0.1"), "");
-    site.expect(
-        site.start_with(site.command("run").env("SSL_CERT_FILE", site.path("ca.pem"))),
-        0..5000,
-    );
+    site.expect(site.start_with(site.command("run").env("SSL_CERT_FILE", site.path("ca.pem"))), 0..5000);
 }
 
 #[test]
@@ -117,15 +104,10 @@ fn a_proxy_forwards_http_and_tunnels_https() {
         fs::write(site.path("ca.pem"), &identity.trust).unwrap();
         site.configure(
             "paths = ['logs/*']",
-            &if tls.is_some() {
-                format!("ca_file = 'ca.pem'\nproxy = '{address}'")
-            } else {
-                String::new()
-            },
+            &if tls.is_some() { format!("ca_file = 'ca.pem'\nproxy = '{address}'") } else { String::new() },
         );
         site.append("a.log", 0..10);
-        let log =
-            site.expect(site.start_with(site.command("run").env("HTTP_PROXY", &address)), 0..10);
+        let log = site.expect(site.start_with(site.command("run").env("HTTP_PROXY", &address)), 0..10);
         let head = &proxy.heads.lock().unwrap()[0];
         let expected = if tls.is_some() {
             format!("CONNECT {}", site.receiver.server.address)
@@ -138,8 +120,7 @@ fn a_proxy_forwards_http_and_tunnels_https() {
         );
         assert!(
             !log.contains("p%40ss")
-                && (tls.is_none()
-                    || site.receiver.requests()[0].head.header("proxy-authorization").is_empty())
+                && (tls.is_none() || site.receiver.requests()[0].head.header("proxy-authorization").is_empty())
         );
     }
 }
@@ -159,10 +140,7 @@ fn whatever_is_no_acknowledgement_is_retried_as_the_same_batch() {
     site.append("a.log", 0..10);
     site.expect(site.start(), 0..10);
     let requests = site.receiver.requests();
-    assert!(
-        requests.len() == 5
-            && requests.iter().all(|request| request.records == requests[0].records)
-    );
+    assert!(requests.len() == 5 && requests.iter().all(|request| request.records == requests[0].records));
 }
 
 #[test]
@@ -170,10 +148,15 @@ fn every_way_to_frame_a_response_is_understood() {
     let (site, turn) = (site_with("batch = 1"), AtomicUsize::new(0));
     site.receiver.reply(move |_| {
         Reply::Stored(match turn.fetch_add(1, Ordering::SeqCst) {
-            0 => Answer::Send("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n4\r\n{\"co\r\n6\r\nde\":0}\r\n0\r\n\r\n".to_owned()),
+            0 => Answer::Send(
+                "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n4\r\n{\"co\r\n6\r\nde\":0}\r\n0\r\n\r\n"
+                    .to_owned(),
+            ),
             1 => Answer::Send("HTTP/1.1 100 Continue\r\n\r\n".to_owned() + &response(200, "{\"code\":0}")),
             2 => Answer::SendAndClose("HTTP/1.0 200 OK\r\n\r\n{\"code\":0}".to_owned()),
-            _ => Answer::SendAndClose("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 10\r\n\r\n{\"code\":0}".to_owned()),
+            _ => Answer::SendAndClose(
+                "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 10\r\n\r\n{\"code\":0}".to_owned(),
+            ),
         })
     });
     site.append("a.log", 0..5);
@@ -184,9 +167,11 @@ fn every_way_to_frame_a_response_is_understood() {
 #[test]
 fn f27_a_receiver_that_never_answers_times_out_and_gets_a_new_connection() {
     let site = site_with("timeout = '500ms'");
-    site.receiver.reply(|request| {
-        if request.head.connection == 0 { Reply::Unstored(Answer::Silence) } else { Reply::Code(0) }
-    });
+    site.receiver.reply(
+        |request| {
+            if request.head.connection == 0 { Reply::Unstored(Answer::Silence) } else { Reply::Code(0) }
+        },
+    );
     site.append("a.log", 0..10);
     let log = site.expect(site.start(), 0..10);
     assert!(log.contains("timed out: no response within 500ms. Keeping 10 records"), "{log}");
@@ -195,9 +180,8 @@ fn f27_a_receiver_that_never_answers_times_out_and_gets_a_new_connection() {
 #[test]
 fn a_refused_record_is_set_aside_and_the_rest_keep_their_order() {
     let site = site_with("");
-    site.receiver.reply(|request| {
-        Reply::Code(if request.seqs().iter().any(|seq| [0, 77].contains(seq)) { -1 } else { 0 })
-    });
+    site.receiver
+        .reply(|request| Reply::Code(if request.seqs().iter().any(|seq| [0, 77].contains(seq)) { -1 } else { 0 }));
     site.append("a.log", 0..1);
     let collector = site.start();
     collector.await_log("malformed data");
@@ -235,9 +219,7 @@ fn a_receiver_that_refuses_everything_holds_the_data_and_says_why() {
 #[test]
 fn a_413_splits_the_batch_and_sets_aside_only_a_record_that_is_too_large_alone() {
     let site = site_with("");
-    site.receiver.reply(|request| {
-        if request.head.body_bytes() > 50_000 { Reply::Status(413) } else { Reply::Code(0) }
-    });
+    site.receiver.reply(|request| if request.head.body_bytes() > 50_000 { Reply::Status(413) } else { Reply::Code(0) });
     site.write(
         "a.log",
         events(0..1000)
@@ -260,14 +242,8 @@ fn a_413_that_comes_before_the_body_is_taken_is_heard() {
         count.fetch_add(head.header("ta-integration-count").parse().unwrap(), Ordering::SeqCst);
         Ok(Answer::Send(response(200, "{\"code\":0}")))
     });
-    site.write_config(
-        "logBus.conf",
-        &format!("APPID=game\nTAIL_FILE=logs/*\nPUSH_URL=http://{}\n", server.address),
-    );
-    site.write(
-        "a.log",
-        events(0..8000).replace("}}", &format!(",\"pad\":\"{}\"}}}}", "x".repeat(900))),
-    );
+    site.write_config("logBus.conf", &format!("APPID=game\nTAIL_FILE=logs/*\nPUSH_URL=http://{}\n", server.address));
+    site.write("a.log", events(0..8000).replace("}}", &format!(",\"pad\":\"{}\"}}}}", "x".repeat(900))));
     let _collector = site.start();
     assert!(eventually(|| taken.load(Ordering::SeqCst) == 8000));
 }
@@ -287,10 +263,7 @@ fn parallel_requests_overlap_only_where_order_does_not_matter() {
             .fetch_max(at_start.max(flying.fetch_sub(1, Ordering::SeqCst)), Ordering::SeqCst);
         Reply::Code(0)
     });
-    site.write(
-        "a.log",
-        events(0..100) + &events(100..150).replace("\"track\"", "\"user_add\"") + &events(150..250),
-    );
+    site.write("a.log", events(0..100) + &events(100..150).replace("\"track\"", "\"user_add\"") + &events(150..250));
     site.expect_unordered(site.start(), 0..250);
     assert_eq!(most.each_ref().map(|most| most.load(Ordering::SeqCst)), [4, 1]);
     assert_eq!(site.receiver.seqs()[100..150], (100..150).collect::<Vec<_>>());
@@ -300,9 +273,8 @@ fn parallel_requests_overlap_only_where_order_does_not_matter() {
 fn a_retry_keeps_its_shape_across_a_config_change_and_follows_the_new_address() {
     let (site, old) = (Site::with(Receiver::start()), Receiver::start());
     old.go_down();
-    let config = |receiver: &Receiver, more| {
-        format!("APPID=game\nTAIL_FILE=logs/*\nPUSH_URL={}\n{more}\n", receiver.url())
-    };
+    let config =
+        |receiver: &Receiver, more| format!("APPID=game\nTAIL_FILE=logs/*\nPUSH_URL={}\n{more}\n", receiver.url());
     site.write_config("logBus.conf", &config(&old, "COMPRESS_FORMAT=gzip"));
     site.append("a.log", 0..10);
     site.start().await_log("503");
@@ -310,10 +282,7 @@ fn a_retry_keeps_its_shape_across_a_config_change_and_follows_the_new_address() 
     site.append("a.log", 10..13);
     site.expect(site.start(), 0..13);
     let requests = site.receiver.requests();
-    assert_eq!(
-        (&requests[0].records, requests[0].head.header("compress")),
-        (&old.requests()[0].records, "gzip")
-    );
+    assert_eq!((&requests[0].records, requests[0].head.header("compress")), (&old.requests()[0].records, "gzip"));
     assert!(!requests[1].mentions("#uuid") && requests[1].head.header("compress") == "none");
 }
 

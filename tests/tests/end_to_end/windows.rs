@@ -47,9 +47,7 @@ impl<'a> Writer<'a> {
     }
 
     fn write(&mut self, seqs: Range<u64>) {
-        seqs.for_each(|seq| {
-            assert_eq!(self.ask(&["write".to_owned(), event(seq).trim_end().to_owned()]), "ok")
-        });
+        seqs.for_each(|seq| assert_eq!(self.ask(&["write".to_owned(), event(seq).trim_end().to_owned()]), "ok"));
     }
 }
 
@@ -113,22 +111,13 @@ fn f20_lines_arrive_while_the_writer_keeps_its_handle() {
 #[test]
 #[ignore = "needs Wine"]
 fn f21_chinese_long_and_mixed_case_paths_are_found_and_reported_as_they_are() {
-    let (site, long) = (
-        Site::with(Receiver::start()),
-        ["深".repeat(60), "x".repeat(150), "y".repeat(100)].join("/"),
-    );
+    let (site, long) = (Site::with(Receiver::start()), ["深".repeat(60), "x".repeat(150), "y".repeat(100)].join("/"));
     let folder = native(&site.path("logs"));
-    let patterns = [
-        folder.replace('\\', "/") + "/日志/*.log",
-        folder.replace('\\', r"\\\\") + r"\\\\LONG\\\\**\\\\app.log",
-    ];
+    let patterns =
+        [folder.replace('\\', "/") + "/日志/*.log", folder.replace('\\', r"\\\\") + r"\\\\LONG\\\\**\\\\app.log"];
     site.write_config(
         "logBus.conf",
-        &format!(
-            "APPID=game\r\nTAIL_FILE={}\r\nPUSH_URL={}\r\n",
-            patterns.join(" "),
-            site.receiver.url()
-        ),
+        &format!("APPID=game\r\nTAIL_FILE={}\r\nPUSH_URL={}\r\n", patterns.join(" "), site.receiver.url()),
     );
     site.write("日志/游戏.LOG", event(0) + "bad\n");
     site.append(&format!("long/{long}/App.Log"), 1..2);

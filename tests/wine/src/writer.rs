@@ -17,9 +17,7 @@ fn main() -> io::Result<()> {
 
 fn obey(line: &str, open: &mut Option<File>) -> io::Result<()> {
     match (&line.split('\t').collect::<Vec<_>>()[..], open.as_mut()) {
-        (["open", path], _) => {
-            *open = Some(OpenOptions::new().read(true).append(true).create(true).open(path)?)
-        }
+        (["open", path], _) => *open = Some(OpenOptions::new().read(true).append(true).create(true).open(path)?),
         (["write", text], Some(file)) => write!(file, "{text}\r\n")?,
         (["lock"], Some(file)) => file.lock()?,
         (["unlock"], Some(file)) => file.unlock()?,

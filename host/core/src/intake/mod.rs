@@ -103,9 +103,7 @@ impl Intake {
         if let Err(error) = self.sync() {
             self.fail(&error, now);
         }
-        Pace::Idle {
-            by: if self.tailer.is_restless() { self.survey_at } else { now.tick + IDLE_PERIOD },
-        }
+        Pace::Idle { by: if self.tailer.is_restless() { self.survey_at } else { now.tick + IDLE_PERIOD } }
     }
 
     /// Takes in the last lines, multi-line records that were waiting included.
@@ -153,9 +151,7 @@ impl Intake {
         if !self.room.is_free(&self.store, self.wal.bytes(), now.tick)? {
             return Ok(false);
         }
-        let Some(Reading { source, chunk, undecoded, long_line, span, step }) =
-            self.tailer.next(wish, now.tick)
-        else {
+        let Some(Reading { source, chunk, undecoded, long_line, span, step }) = self.tailer.next(wish, now.tick) else {
             return Ok(false);
         };
         let processed = stages::process(stages, chunk).map_err(io::Error::other)?;
@@ -167,9 +163,8 @@ impl Intake {
         let (failed, passed) = (processed.leading_failures(), !processed.chunk.is_empty());
         let Processed { chunk, mut letters } = processed;
         for (offset, bytes) in undecoded {
-            if let Some(letter) = letters
-                .iter_mut()
-                .find(|letter| letter.offset == offset && letter.stage == stages[0].name())
+            if let Some(letter) =
+                letters.iter_mut().find(|letter| letter.offset == offset && letter.stage == stages[0].name())
             {
                 letter.bytes = bytes;
             }
@@ -179,20 +174,12 @@ impl Intake {
         let used_before = self.wal.bytes() + self.dead_letters.size();
         self.dead_letters.append(&chunk.origin, letters, now)?;
         let changes = vec![self.tailer.change_after(&step)];
-        self.wal.append(
-            Addition { chunk, span: Some(span), changes },
-            self.dead_letters.size(),
-            now,
-        )?;
+        self.wal.append(Addition { chunk, span: Some(span), changes }, self.dead_letters.size(), now)?;
         self.tailer.commit(step);
         self.judge(source, failed, passed);
         self.room.spend((self.wal.bytes() + self.dead_letters.size()).saturating_sub(used_before));
         if self.retry_at.take().is_some() {
-            self.errors.log(
-                now.tick,
-                log::Level::Info,
-                "the buffer works again, and reading has resumed",
-            );
+            self.errors.log(now.tick, log::Level::Info, "the buffer works again, and reading has resumed");
         }
         Ok(true)
     }
@@ -211,11 +198,7 @@ impl Intake {
             if changes.is_empty() {
                 return if saved_any { self.sync() } else { Ok(()) };
             }
-            self.wal.append(
-                Addition { changes, ..Addition::default() },
-                self.dead_letters.size(),
-                now,
-            )?;
+            self.wal.append(Addition { changes, ..Addition::default() }, self.dead_letters.size(), now)?;
             self.tailer.saved(files);
             self.others_unsaved &= files > 0;
             saved_any = true;
@@ -223,8 +206,7 @@ impl Intake {
     }
 
     fn other_changes(&self) -> impl Iterator<Item = Change> {
-        let sources =
-            self.sources.iter().map(|source| Change::Source(source.name.clone(), source.state));
+        let sources = self.sources.iter().map(|source| Change::Source(source.name.clone(), source.state));
         sources.chain([Change::Sinks(self.sinks.clone())])
     }
 
@@ -247,15 +229,10 @@ impl Intake {
             self.sync()?;
             self.wal.roll(self.dead_letters.size(), now)?;
             let place = crate::store::Place { offset: self.wal.segment_start(), ..self.wal.end() };
-            self.checkpoint_due =
-                Some(Checkpoint { place, dead_letter_bytes: self.dead_letters.size() });
+            self.checkpoint_due = Some(Checkpoint { place, dead_letter_bytes: self.dead_letters.size() });
         }
         if let Some(checkpoint) = self.checkpoint_due {
-            positions::save(
-                &self.store,
-                checkpoint,
-                self.tailer.snapshot().chain(self.other_changes()),
-            )?;
+            positions::save(&self.store, checkpoint, self.tailer.snapshot().chain(self.other_changes()))?;
             (self.checkpoint, self.checkpoint_due) = (checkpoint.place.offset, None);
         }
         Ok(())
@@ -281,9 +258,7 @@ impl Intake {
         for &offset in &notes {
             let (lost, all_known) = self.wal.lost_spans(offset)?;
             if !all_known {
-                log::error!(
-                    "it is not known which lines the WAL held at offset {offset:016x}; they may be lost"
-                );
+                log::error!("it is not known which lines the WAL held at offset {offset:016x}; they may be lost");
             }
             spans.extend(lost);
         }
@@ -302,10 +277,7 @@ impl Intake {
     }
 }
 
-fn long_line_letter(
-    LongLinePart { id, offset, bytes, continues, record_bytes_max }: LongLinePart,
-) -> Letter {
-    let reason =
-        format!("the line is longer than {record_bytes_max} bytes, the source's `max_record_size`");
+fn long_line_letter(LongLinePart { id, offset, bytes, continues, record_bytes_max }: LongLinePart) -> Letter {
+    let reason = format!("the line is longer than {record_bytes_max} bytes, the source's `max_record_size`");
     Letter { id, stage: "source".to_owned(), offset, event_time_us: None, reason, bytes, continues }
 }

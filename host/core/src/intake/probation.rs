@@ -39,24 +39,21 @@ impl Intake {
         now: Now,
     ) -> io::Result<()> {
         let earlier = self.sources[source].state.failures.unwrap_or(0);
-        let example = first.letters.first().map(|letter| {
-            format!("{}, offset {}: {}", first.chunk.origin.name, letter.offset, letter.reason)
-        });
-        let (mut ahead, mut passed, mut result) =
-            (first.leading_failures(), !first.chunk.is_empty(), Ok(()));
+        let example = first
+            .letters
+            .first()
+            .map(|letter| format!("{}, offset {}: {}", first.chunk.origin.name, letter.offset, letter.reason));
+        let (mut ahead, mut passed, mut result) = (first.leading_failures(), !first.chunk.is_empty(), Ok(()));
         for _ in 0..FAILURES_MAX {
             let wish = Wish { only_source: Some(source), stopping: false };
-            let Some(reading) = (!passed && earlier + ahead < FAILURES_MAX)
-                .then(|| self.tailer.next(wish, now.tick))
-                .flatten()
+            let Some(reading) =
+                (!passed && earlier + ahead < FAILURES_MAX).then(|| self.tailer.next(wish, now.tick)).flatten()
             else {
                 break;
             };
             self.tailer.commit(reading.step);
             match stages::process(stages, reading.chunk) {
-                Ok(next) => {
-                    (ahead, passed) = (ahead + next.leading_failures(), !next.chunk.is_empty())
-                }
+                Ok(next) => (ahead, passed) = (ahead + next.leading_failures(), !next.chunk.is_empty()),
                 Err(reason) => (passed, result) = (true, Err(io::Error::other(reason))),
             }
         }
@@ -94,9 +91,7 @@ impl Intake {
         {
             return Ok(());
         }
-        for (index, source) in
-            self.sources.iter_mut().enumerate().filter(|(_, source)| source.paused)
-        {
+        for (index, source) in self.sources.iter_mut().enumerate().filter(|(_, source)| source.paused) {
             (source.paused, source.state.failures, self.others_unsaved) = (false, None, true);
             self.tailer.resume(index);
             log::info!("source {} has resumed", source.name);

@@ -53,32 +53,24 @@ impl Replay {
 
 impl Intake {
     /// Also gives the state of each sink in `settings`, in that order.
-    pub fn open(
-        store: &Arc<Store>,
-        settings: IntakeSettings,
-        now: Now,
-    ) -> io::Result<(Intake, Vec<SinkState>)> {
+    pub fn open(store: &Arc<Store>, settings: IntakeSettings, now: Now) -> io::Result<(Intake, Vec<SinkState>)> {
         let IntakeSettings { tailer, sinks, quota_bytes } = settings;
         Wal::discover(store)?;
-        let has_run =
-            store.shared().segments.values().any(|&end| end > 0) || store.set_aside_bytes()? > 0;
+        let has_run = store.shared().segments.values().any(|&end| end > 0) || store.set_aside_bytes()? > 0;
         let mut journals = BTreeMap::new();
         let had_files = JournalFile::sinks(store)?;
         for sink in had_files.iter().chain(&sinks).collect::<BTreeSet<_>>() {
             journals.insert(sink.clone(), JournalFile::open(store, sink)?);
         }
-        let reached =
-            journals.values().filter_map(|(_, journal)| journal.as_ref()).map(Journal::furthest);
+        let reached = journals.values().filter_map(|(_, journal)| journal.as_ref()).map(Journal::furthest);
         let floor = reached.fold(Place::default(), |one, other| Place {
             offset: one.offset.max(other.offset),
             record: one.record.max(other.record),
         });
 
-        let source_names: Vec<_> =
-            tailer.sources.iter().map(|source| source.name.clone()).collect();
+        let source_names: Vec<_> = tailer.sources.iter().map(|source| source.name.clone()).collect();
         let tailer = Tailer::new(store.disk.clone(), tailer);
-        let mut replay =
-            Replay { tailer, sources: BTreeMap::new(), sinks: None, dead_letter_bytes: 0 };
+        let mut replay = Replay { tailer, sources: BTreeMap::new(), sinks: None, dead_letter_bytes: 0 };
         let checkpoint = positions::load(store, |change| replay.apply(change))?;
         replay.dead_letter_bytes = checkpoint.dead_letter_bytes;
         let wal = Wal::recover(store, checkpoint.place, floor, |header| replay.entry(header))?;
@@ -88,15 +80,13 @@ impl Intake {
         let mut states = Vec::new();
         for (name, (mut file, stored)) in journals {
             let is_new = replay.sinks.as_ref().is_some_and(|known| !known.contains(&name));
-            let mut journal =
-                stored.clone().unwrap_or_else(|| fresh_journal(store, &name, is_new, end));
+            let mut journal = stored.clone().unwrap_or_else(|| fresh_journal(store, &name, is_new, end));
             note_presence(&mut journal, &name, sinks.contains(&name), end);
             if stored.as_ref() != Some(&journal) {
                 file.save(&journal)?;
             }
             if sinks.contains(&name) {
-                let dead_letters =
-                    DeadLetters::open(store, &format!("sink-{name}"), journal.dead_letter_bytes)?;
+                let dead_letters = DeadLetters::open(store, &format!("sink-{name}"), journal.dead_letter_bytes)?;
                 states.push(SinkState { name, store: store.clone(), file, journal, dead_letters });
             }
         }
@@ -114,10 +104,8 @@ impl Intake {
                 .or(earliest_ns.filter(|_| replay.tailer.has_tracks_of(index)))
                 .or(lost_ns);
             replay.tailer.start_source(index, started_ns, now);
-            let state = stored.unwrap_or(SourceState {
-                started_ns: started_ns.unwrap_or(now.unix_ns()),
-                failures: Some(0),
-            });
+            let state =
+                stored.unwrap_or(SourceState { started_ns: started_ns.unwrap_or(now.unix_ns()), failures: Some(0) });
             sources.push(Probation { name, state, foreseen: 0, paused: false });
         }
         store.shared().damage_noted = true;
@@ -144,14 +132,9 @@ impl Intake {
 fn fresh_journal(store: &Store, sink: &str, is_new: bool, end: Place) -> Journal {
     let oldest = store.shared().segments.keys().next().copied().unwrap_or(end.offset);
     if !is_new && end.record > 0 {
-        log::warn!(
-            "the journal of sink {sink} is damaged or missing; sending it all that the buffer still holds"
-        );
+        log::warn!("the journal of sink {sink} is damaged or missing; sending it all that the buffer still holds");
     }
-    Journal {
-        next: if is_new { end } else { Place { offset: oldest, record: 0 } },
-        ..Journal::default()
-    }
+    Journal { next: if is_new { end } else { Place { offset: oldest, record: 0 } }, ..Journal::default() }
 }
 
 /// A sink that leaves the config keeps its backlog, but that backlog stops growing.
@@ -164,8 +147,6 @@ fn note_presence(journal: &mut Journal, sink: &str, is_configured: bool, end: Pl
     }
     let backlog = journal.backlog(end);
     if !is_configured && backlog > 0 {
-        log::warn!(
-            "sink {sink} is not in the config; keeping its {backlog} undelivered records until it is back"
-        );
+        log::warn!("sink {sink} is not in the config; keeping its {backlog} undelivered records until it is back");
     }
 }

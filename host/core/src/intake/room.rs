@@ -39,10 +39,7 @@ impl Room {
     }
 
     pub fn spend(&mut self, bytes: u64) {
-        self.allowance = self
-            .allowance
-            .and_then(|allowance| allowance.checked_sub(bytes))
-            .filter(|&left| left > 0);
+        self.allowance = self.allowance.and_then(|allowance| allowance.checked_sub(bytes)).filter(|&left| left > 0);
     }
 
     pub fn is_free(&mut self, store: &Store, wal_bytes: u64, now: Tick) -> io::Result<bool> {

@@ -52,17 +52,15 @@ pub fn process(stages: &mut [Box<dyn Stage>], mut chunk: Chunk) -> Result<Proces
 }
 
 /// After a failure, halves the chunk until the record at fault is alone.
-fn apply(
-    stage: &mut dyn Stage,
-    number: usize,
-    mut input: Chunk,
-    letters: &mut Vec<Letter>,
-) -> Result<Chunk, String> {
+fn apply(stage: &mut dyn Stage, number: usize, mut input: Chunk, letters: &mut Vec<Letter>) -> Result<Chunk, String> {
     let reason = match stage.process(&mut input) {
         Ok(output) if output.is_valid(input.len()) => {
-            letters.extend(output.rejects.iter().map(|reject| {
-                Letter::new(&input, reject.index as usize, stage.name(), &reject.reason)
-            }));
+            letters.extend(
+                output
+                    .rejects
+                    .iter()
+                    .map(|reject| Letter::new(&input, reject.index as usize, stage.name(), &reject.reason)),
+            );
             return Ok(output.into_chunk(input, number));
         }
         Ok(_) => "the plugin returned columns that do not fit together".to_owned(),
@@ -155,8 +153,7 @@ mod tests {
             chunk.offsets.push(index as u64);
             chunk.ids.push([index as u8; 16]);
         }
-        let Processed { chunk, letters } =
-            process(&mut [Box::new(Doubler), Box::new(Doubler)], chunk).unwrap();
+        let Processed { chunk, letters } = process(&mut [Box::new(Doubler), Box::new(Doubler)], chunk).unwrap();
         assert_eq!(chunk.records.data, b"aaaabbbbcccc");
         assert_eq!(chunk.ids.iter().collect::<BTreeSet<_>>().len(), 12);
         assert_eq!(letters.iter().map(|letter| letter.offset).collect::<Vec<_>>(), [1, 3]);

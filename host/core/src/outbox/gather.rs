@@ -36,18 +36,11 @@ impl Gathering {
     }
 
     /// Takes in the entries up to the offset `end`, until the batch is full.
-    pub fn extend(
-        &mut self,
-        reader: &mut WalReader,
-        end: u64,
-        batching: &Batching,
-        now: Now,
-    ) -> io::Result<()> {
+    pub fn extend(&mut self, reader: &mut WalReader, end: u64, batching: &Batching, now: Now) -> io::Result<()> {
         while !self.full && self.to.offset < end {
             let entry = reader.first_in(self.to.offset..end)?;
-            let Some(entry) = entry
-                .as_ref()
-                .filter(|entry| entry.records().end > self.to.record.max(entry.records().start))
+            let Some(entry) =
+                entry.as_ref().filter(|entry| entry.records().end > self.to.record.max(entry.records().start))
             else {
                 self.to.offset = entry.map_or(end, |entry| entry.offsets().end);
                 if self.due.is_none() {
@@ -56,13 +49,9 @@ impl Gathering {
                 continue;
             };
             let (header, records) = (entry.header(), entry.records());
-            let bytes = u64::from(header.record_bytes)
-                + u64::from(header.records) * batching.record_overhead_bytes;
+            let bytes = u64::from(header.record_bytes) + u64::from(header.records) * batching.record_overhead_bytes;
             if self.due.is_none() {
-                self.from = Place {
-                    offset: entry.offsets().start,
-                    record: self.to.record.max(records.start),
-                };
+                self.from = Place { offset: entry.offsets().start, record: self.to.record.max(records.start) };
                 let age = Duration::from_millis(now.unix_ms.saturating_sub(header.written_ms));
                 self.due = Some(now.tick + batching.interval.saturating_sub(age));
             } else if self.bytes + bytes > batching.bytes_max {
@@ -70,8 +59,7 @@ impl Gathering {
                 break;
             }
             let last = self.from.record + batching.records_max;
-            let offset =
-                if last < records.end { entry.offsets().start } else { entry.offsets().end };
+            let offset = if last < records.end { entry.offsets().start } else { entry.offsets().end };
             self.to = Place { offset, record: last.min(records.end) };
             self.bytes += bytes;
             self.full = last <= records.end;
@@ -82,12 +70,8 @@ impl Gathering {
     /// Closes the batch if it is full or due, or if it should not wait.
     pub fn close(&mut self, now: Tick, hurry: bool) -> Option<Batch> {
         self.due.filter(|&due| self.full || hurry || now >= due)?;
-        let batch = Batch {
-            offset: self.from.offset,
-            records: self.from.record..self.to.record,
-            plan: None,
-            screened: false,
-        };
+        let batch =
+            Batch { offset: self.from.offset, records: self.from.record..self.to.record, plan: None, screened: false };
         *self = Gathering::new(self.to);
         Some(batch)
     }

@@ -136,9 +136,7 @@ impl Outbox {
             let absence = self.absences.first().copied();
             let end = absence.map_or(synced, |absence| absence.from.offset);
             self.gathering.extend(&mut self.reader, end, &self.batching, now)?;
-            if let Some(batch) =
-                self.gathering.close(now.tick, hurry || pressed || absence.is_some())
-            {
+            if let Some(batch) = self.gathering.close(now.tick, hurry || pressed || absence.is_some()) {
                 self.schedule.add(batch);
                 return Ok(());
             }
@@ -177,14 +175,12 @@ impl Outbox {
         let end = self.absences.first().map_or(self.store.news().0, |absence| absence.from.offset);
         while let Some(entry) = self.reader.first_in(attempt.offset..end)? {
             let held = entry.records();
-            attempt.offset =
-                if held.end >= attempt.records.end { u64::MAX } else { entry.offsets().end };
+            attempt.offset = if held.end >= attempt.records.end { u64::MAX } else { entry.offsets().end };
             let wanted = held.start.max(attempt.records.start)..held.end.min(attempt.records.end);
             if !wanted.is_empty()
                 && let Some(chunk) = self.reader.chunk(&entry)?
             {
-                let indices =
-                    (wanted.start - held.start) as usize..(wanted.end - held.start) as usize;
+                let indices = (wanted.start - held.start) as usize..(wanted.end - held.start) as usize;
                 return Ok(Some(if wanted == held { chunk } else { chunk.slice(indices) }));
             }
         }
@@ -206,9 +202,7 @@ impl Outbox {
         if !attempt.screens {
             return Ok(());
         }
-        let letter = |reject: &Reject| {
-            Letter::new(chunk, reject.index as usize, &self.stage, &reject.reason)
-        };
+        let letter = |reject: &Reject| Letter::new(chunk, reject.index as usize, &self.stage, &reject.reason);
         self.dead_letters.append(&chunk.origin, rejects.iter().map(letter).collect(), now)
     }
 
@@ -225,21 +219,15 @@ impl Outbox {
             Outcome::Delivered => (Verdict::Accepted, None),
             Outcome::Retry(reason) => (Verdict::Retry { blocked: false }, Some(reason)),
             Outcome::Blocked(reason) => (Verdict::Retry { blocked: true }, Some(reason)),
-            Outcome::TooLarge(reason) if attempt.bytes > NEVER_TOO_LARGE_BYTES => {
-                (Verdict::TooLarge, Some(reason))
-            }
-            Outcome::TooLarge(reason) | Outcome::Rejected(reason) => {
-                (Verdict::Refused, Some(reason))
-            }
+            Outcome::TooLarge(reason) if attempt.bytes > NEVER_TOO_LARGE_BYTES => (Verdict::TooLarge, Some(reason)),
+            Outcome::TooLarge(reason) | Outcome::Rejected(reason) => (Verdict::Refused, Some(reason)),
         };
         if verdict == Verdict::TooLarge && attempt.taken > 1 {
             // Spares each later batch the same refusal.
-            self.batching.bytes_max =
-                self.batching.bytes_max.min((attempt.bytes / 2).max(GIANT_BYTES as u64));
+            self.batching.bytes_max = self.batching.bytes_max.min((attempt.bytes / 2).max(GIANT_BYTES as u64));
         }
         if self.schedule.condemns(&attempt.records, verdict)
-            && let Err(error) =
-                self.set_aside(&attempt.records, &reason.take().unwrap_or_default(), now)
+            && let Err(error) = self.set_aside(&attempt.records, &reason.take().unwrap_or_default(), now)
         {
             (verdict, reason) = (Verdict::Retry { blocked: false }, Some(error.to_string()));
         }
@@ -250,15 +238,9 @@ impl Outbox {
             (Verdict::Refused, Some(reason)) if self.schedule.refuses_everything() => {
                 self.report(now, &format!("every record is refused: {reason}"));
             }
-            (Verdict::Refused, Some(reason)) if alone && !self.had_problem => {
-                self.report(now, &reason)
-            }
+            (Verdict::Refused, Some(reason)) if alone && !self.had_problem => self.report(now, &reason),
             (Verdict::Accepted, _) if std::mem::take(&mut self.had_problem) => {
-                self.problems.log(
-                    now.tick,
-                    log::Level::Info,
-                    format_args!("{} is delivering again", self.stage),
-                );
+                self.problems.log(now.tick, log::Level::Info, format_args!("{} is delivering again", self.stage));
             }
             _ => {}
         }
@@ -269,23 +251,10 @@ impl Outbox {
 
     fn set_aside(&mut self, records: &Range<u64>, reason: &str, now: Now) -> io::Result<()> {
         let offset = self.schedule.batch_mut(records.start).offset;
-        let mut again = Attempt {
-            records: records.clone(),
-            plan: None,
-            offset,
-            screens: true,
-            ordered: false,
-            taken: 0,
-            bytes: 0,
-        };
+        let mut again =
+            Attempt { records: records.clone(), plan: None, offset, screens: true, ordered: false, taken: 0, bytes: 0 };
         let Some(chunk) = self.read(&mut again)? else { return Ok(()) };
-        self.written(
-            &mut again,
-            &chunk,
-            &[Reject { index: 0, reason: reason.to_owned() }],
-            false,
-            now,
-        )
+        self.written(&mut again, &chunk, &[Reject { index: 0, reason: reason.to_owned() }], false, now)
     }
 
     fn journal(&self) -> Journal {
@@ -298,8 +267,7 @@ impl Outbox {
     }
 
     fn save(&mut self) -> io::Result<()> {
-        let all_screened =
-            self.schedule.batches().all(|batch| batch.screened || batch.plan.is_none());
+        let all_screened = self.schedule.batches().all(|batch| batch.screened || batch.plan.is_none());
         if all_screened {
             self.dead_letter_bytes = self.dead_letters.size();
         }
@@ -322,9 +290,6 @@ impl Outbox {
     fn report(&mut self, now: Now, reason: &str) {
         self.had_problem = true;
         let (stage, waiting) = (&self.stage, self.backlog());
-        self.problems.warn(
-            now.tick,
-            format_args!("{stage}: {reason}. Keeping {waiting} records, and trying again"),
-        );
+        self.problems.warn(now.tick, format_args!("{stage}: {reason}. Keeping {waiting} records, and trying again"));
     }
 }

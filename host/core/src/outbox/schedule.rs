@@ -149,8 +149,7 @@ impl Schedule {
         if !std::mem::take(&mut self.probe_due) {
             return None;
         }
-        let waiting: Vec<_> =
-            self.slots.iter_mut().filter(|slot| slot.state == State::Waiting).collect();
+        let waiting: Vec<_> = self.slots.iter_mut().filter(|slot| slot.state == State::Waiting).collect();
         let slot = self.random.choice(waiting)?;
         slot.state = State::Flying;
         let record = self.random.u64(slot.batch.records.clone());
@@ -182,8 +181,7 @@ impl Schedule {
     pub fn condemns(&self, records: &Range<u64>, verdict: Verdict) -> bool {
         let slot = &self.slots[self.index(records.start)];
         slot.batch.records.end - slot.batch.records.start == 1
-            && (verdict == Verdict::TooLarge
-                || (verdict == Verdict::Refused && slot.doubt == Doubt::Isolated))
+            && (verdict == Verdict::TooLarge || (verdict == Verdict::Refused && slot.doubt == Doubt::Isolated))
     }
 
     pub fn settle(&mut self, records: &Range<u64>, verdict: Verdict, now: Tick) {
@@ -244,8 +242,7 @@ impl Schedule {
             let ordered = slot.ordered.filter(|ordered| !ordered);
             Slot { batch: Batch { records, ..slot.batch.clone() }, ordered, ..slot }
         };
-        self.slots
-            .splice(index..=index, parts.into_iter().filter(|part| !part.is_empty()).map(part));
+        self.slots.splice(index..=index, parts.into_iter().filter(|part| !part.is_empty()).map(part));
     }
 
     fn index(&self, record: u64) -> usize {
@@ -287,13 +284,7 @@ mod tests {
     impl Rig {
         fn new(records: Range<u64>) -> Rig {
             let schedule = Schedule::new(vec![batch(records)], 1);
-            Rig {
-                schedule,
-                now: Tick::default(),
-                requests: 0,
-                accepted: Vec::new(),
-                set_aside: Vec::new(),
-            }
+            Rig { schedule, now: Tick::default(), requests: 0, accepted: Vec::new(), set_aside: Vec::new() }
         }
 
         fn run(&mut self, span: Duration, is_bad: impl Fn(u64) -> bool) {
@@ -305,8 +296,7 @@ mod tests {
                 };
                 self.requests += 1;
                 assert!(self.schedule.clear_to_send(&records, true));
-                let verdict =
-                    if records.clone().any(&is_bad) { Verdict::Refused } else { Verdict::Accepted };
+                let verdict = if records.clone().any(&is_bad) { Verdict::Refused } else { Verdict::Accepted };
                 if verdict == Verdict::Accepted {
                     self.accepted.extend(records.clone());
                 } else if self.schedule.condemns(&records, verdict) {
@@ -341,11 +331,7 @@ mod tests {
     fn a_destination_that_refuses_everything_is_tried_slowly_and_loses_nothing() {
         let mut rig = Rig::new(0..10_000);
         rig.run(Duration::from_hours(1), |_| true);
-        assert!(
-            rig.schedule.refuses_everything() && rig.requests < 450,
-            "{} requests",
-            rig.requests
-        );
+        assert!(rig.schedule.refuses_everything() && rig.requests < 450, "{} requests", rig.requests);
         rig.run(Duration::from_mins(1), |_| false);
         assert_eq!((rig.accepted, rig.set_aside), ((0..10_000).collect(), vec![]));
     }

@@ -25,11 +25,7 @@ pub(super) fn keep_tail(store: &Store, segment: Frames<'_>, from: u64) -> io::Re
 }
 
 /// Reports damage to the intake, once. There is no `segment` if its file is missing.
-pub(super) fn note(
-    store: &Store,
-    segment: Option<Frames<'_>>,
-    range: Range<u64>,
-) -> io::Result<()> {
+pub(super) fn note(store: &Store, segment: Option<Frames<'_>>, range: Range<u64>) -> io::Result<()> {
     if store.disk.stat(&path(store, range.start, "bin")).is_ok() {
         return Ok(());
     }
@@ -47,12 +43,7 @@ pub(super) fn note(
     Ok(())
 }
 
-fn copy(
-    store: &Store,
-    segment: Option<Frames<'_>>,
-    range: Range<u64>,
-    to: &std::path::Path,
-) -> io::Result<()> {
+fn copy(store: &Store, segment: Option<Frames<'_>>, range: Range<u64>, to: &std::path::Path) -> io::Result<()> {
     store.disk.create_folder(&store.damaged())?;
     let file = store.disk.create(to)?;
     if let Some(segment) = segment {
@@ -73,14 +64,7 @@ fn copy(
 /// The offsets of the damage that the intake has yet to deal with.
 pub fn notes(store: &Store) -> io::Result<Vec<u64>> {
     let offset = |name: &String| u64::from_str_radix(name.strip_suffix(".new")?, 16).ok();
-    Ok(store
-        .disk
-        .names(&store.damaged())
-        .found()?
-        .unwrap_or_default()
-        .iter()
-        .filter_map(offset)
-        .collect())
+    Ok(store.disk.names(&store.damaged()).found()?.unwrap_or_default().iter().filter_map(offset).collect())
 }
 
 pub fn close_note(store: &Store, offset: u64) -> io::Result<()> {

@@ -96,15 +96,8 @@ impl DeadLetters {
         let path = store.dead_letters().join(format!("{name}.ndjson"));
         let throttle = Throttle::new(5, format!("records were set aside in {}", path.display()));
         let (uncommitted, inherited) = Default::default();
-        let mut letters = DeadLetters {
-            store: store.clone(),
-            path,
-            size: 0,
-            has_debris: false,
-            uncommitted,
-            inherited,
-            throttle,
-        };
+        let mut letters =
+            DeadLetters { store: store.clone(), path, size: 0, has_debris: false, uncommitted, inherited, throttle };
         if store.disk.stat(&letters.path).found().at(&letters.path)?.is_some() {
             letters.recover(committed).at(&letters.path)?;
         }
@@ -119,16 +112,10 @@ impl DeadLetters {
         for offset in (self.size..size).step_by(BLOCK_BYTES) {
             file.read_into(&mut block, offset, BLOCK_BYTES)?;
             for line_end in memchr::memchr_iter(b'\n', &block) {
-                file.read_at(
-                    &mut opening,
-                    std::mem::replace(&mut self.size, offset + line_end as u64 + 1),
-                )?;
-                let digits =
-                    opening.strip_prefix(OPENING).and_then(|digits| str::from_utf8(digits).ok());
+                file.read_at(&mut opening, std::mem::replace(&mut self.size, offset + line_end as u64 + 1))?;
+                let digits = opening.strip_prefix(OPENING).and_then(|digits| str::from_utf8(digits).ok());
                 let id = digits.and_then(|digits| u128::from_str_radix(digits, 16).ok());
-                self.inherited.extend(
-                    id.filter(|_| self.inherited.len() < REMEMBERED_MAX).map(u128::to_be_bytes),
-                );
+                self.inherited.extend(id.filter(|_| self.inherited.len() < REMEMBERED_MAX).map(u128::to_be_bytes));
             }
         }
         // Half a line is from a write that a crash cut short, and its record comes again.
@@ -138,15 +125,8 @@ impl DeadLetters {
     }
 
     /// Writes and syncs the letters, or none of them.
-    pub fn append(
-        &mut self,
-        origin: &Origin,
-        mut letters: Vec<Letter>,
-        now: Now,
-    ) -> io::Result<()> {
-        letters.retain(|letter| {
-            !self.uncommitted.contains(&letter.id) && !self.inherited.contains(&letter.id)
-        });
+    pub fn append(&mut self, origin: &Origin, mut letters: Vec<Letter>, now: Now) -> io::Result<()> {
+        letters.retain(|letter| !self.uncommitted.contains(&letter.id) && !self.inherited.contains(&letter.id));
         if letters.is_empty() {
             return Ok(());
         }
@@ -162,24 +142,13 @@ impl DeadLetters {
             self.uncommitted.insert(letter.id);
             let (file, path) = (&origin.name, self.path.display());
             let (offset, reason) = (letter.offset, letter.reason);
-            self.throttle.warn(
-                now.tick,
-                format_args!("{file}, offset {offset}: {reason}; set aside in {path}"),
-            );
+            self.throttle.warn(now.tick, format_args!("{file}, offset {offset}: {reason}; set aside in {path}"));
         }
         Ok(())
     }
 
-    fn write(
-        &self,
-        file: &dyn File,
-        origin: &Origin,
-        letters: &[Letter],
-        now: Now,
-    ) -> io::Result<u64> {
-        let time = humantime::format_rfc3339_millis(
-            SystemTime::UNIX_EPOCH + Duration::from_millis(now.unix_ms),
-        );
+    fn write(&self, file: &dyn File, origin: &Origin, letters: &[Letter], now: Now) -> io::Result<u64> {
+        let time = humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + Duration::from_millis(now.unix_ms));
         file.set_size(self.size)?;
         let (mut size, mut block) = (self.size, Vec::new());
         for (index, letter) in letters.iter().enumerate() {

@@ -25,12 +25,7 @@ const HEADER_BYTES_MAX: usize = 4 << 20;
 const SEARCH_BYTES: usize = 64 << 10;
 
 /// Replaces the content of `out` with a frame for `address`, whose body `write_body` appends.
-pub fn encode(
-    out: &mut Vec<u8>,
-    address: u64,
-    header: &impl Serialize,
-    write_body: impl FnOnce(&mut Vec<u8>),
-) {
+pub fn encode(out: &mut Vec<u8>, address: u64, header: &impl Serialize, write_body: impl FnOnce(&mut Vec<u8>)) {
     out.clear();
     out.resize(PREFIX_BYTES, 0);
     postcard::to_io(header, &mut *out).expect("a Vec takes every write");
@@ -109,11 +104,7 @@ impl<'a> Frames<'a> {
         }
         let mut block = Vec::new();
         while address < self.end {
-            self.file.read_into(
-                &mut block,
-                address - self.start,
-                SEARCH_BYTES + MAGIC.len() - 1,
-            )?;
+            self.file.read_into(&mut block, address - self.start, SEARCH_BYTES + MAGIC.len() - 1)?;
             for found in memchr::memmem::find_iter(&block, &MAGIC) {
                 if let Some(frame) = self.at(address + found as u64)? {
                     return Ok(Some(frame));

@@ -49,8 +49,7 @@ pub struct Absence {
 impl Journal {
     /// The WAL offsets that this sink has yet to deliver.
     fn needs(&self) -> Vec<Range<u64>> {
-        let mut from =
-            self.batches.iter().map(|batch| batch.offset).fold(self.next.offset, u64::min);
+        let mut from = self.batches.iter().map(|batch| batch.offset).fold(self.next.offset, u64::min);
         let mut needs = Vec::new();
         for absence in &self.absences {
             needs.push(from..absence.from.offset);
@@ -68,15 +67,9 @@ impl Journal {
 
     /// How many records are waiting for the sink, if the WAL ends at `end`.
     pub fn backlog(&self, end: Place) -> u64 {
-        let absent = |absence: &Absence| {
-            absence.to.unwrap_or(end).record.saturating_sub(absence.from.record)
-        };
-        let planned: u64 =
-            self.batches.iter().map(|batch| batch.records.end - batch.records.start).sum();
-        planned
-            + end
-                .record
-                .saturating_sub(self.next.record + self.absences.iter().map(absent).sum::<u64>())
+        let absent = |absence: &Absence| absence.to.unwrap_or(end).record.saturating_sub(absence.from.record);
+        let planned: u64 = self.batches.iter().map(|batch| batch.records.end - batch.records.start).sum();
+        planned + end.record.saturating_sub(self.next.record + self.absences.iter().map(absent).sum::<u64>())
     }
 }
 
@@ -92,9 +85,7 @@ impl JournalFile {
     /// The sinks that have journal files.
     pub fn sinks(store: &Store) -> io::Result<BTreeSet<String>> {
         let sink = |name: String| {
-            name.rsplit_once('.')
-                .filter(|(_, slot)| SLOTS.contains(slot))
-                .map(|(sink, _)| sink.to_owned())
+            name.rsplit_once('.').filter(|(_, slot)| SLOTS.contains(slot)).map(|(sink, _)| sink.to_owned())
         };
         Ok(store.disk.names(&store.journals())?.into_iter().filter_map(sink).collect())
     }
@@ -110,12 +101,7 @@ impl JournalFile {
         }
         store.disk.sync_folder(&store.journals()).at(&store.journals())?;
         let (sequence, journal) = stored.into_iter().max_by_key(|(sequence, _)| *sequence).unzip();
-        let file = JournalFile {
-            store: store.clone(),
-            sink: sink.to_owned(),
-            slots,
-            sequence: sequence.unwrap_or(0),
-        };
+        let file = JournalFile { store: store.clone(), sink: sink.to_owned(), slots, sequence: sequence.unwrap_or(0) };
         journal.iter().for_each(|journal| file.publish(journal));
         Ok((file, journal))
     }
@@ -136,23 +122,15 @@ impl JournalFile {
     }
 }
 
-fn read_slot(
-    path: &std::path::Path,
-    file: &(dyn File + 'static),
-) -> io::Result<Option<(u64, Journal)>> {
+fn read_slot(path: &std::path::Path, file: &(dyn File + 'static)) -> io::Result<Option<(u64, Journal)>> {
     let frames = Frames::whole(file, 0)?;
     let stored = frames.at(0)?.map(|frame| frame.header);
     let mut first = [0; 8];
     file.read_at(&mut first, 0)?;
     if stored.is_none() && first != [0; 8] {
-        log::warn!(
-            "{} is damaged; the sink goes by its other journal file and may repeat a batch",
-            path.display()
-        );
+        log::warn!("{} is damaged; the sink goes by its other journal file and may repeat a batch", path.display());
     }
-    if let Some(missing) =
-        RESERVED_BYTES.checked_sub(frames.end as usize).filter(|&missing| missing > 0)
-    {
+    if let Some(missing) = RESERVED_BYTES.checked_sub(frames.end as usize).filter(|&missing| missing > 0) {
         file.write_at(&vec![0; missing], frames.end)?;
     }
     file.sync_again(0..frames.end)?;

@@ -57,9 +57,7 @@ pub(crate) struct Shared {
 impl Store {
     pub fn create(disk: Arc<dyn Disk>, root: &Path) -> io::Result<Arc<Store>> {
         let store = Store { disk, root: root.to_owned(), shared: Mutex::default() };
-        for folder in
-            [root.to_owned(), store.wal(), store.journals(), store.dead_letters(), store.damaged()]
-        {
+        for folder in [root.to_owned(), store.wal(), store.journals(), store.dead_letters(), store.damaged()] {
             store.disk.create_folder(&folder).at(&folder)?;
         }
         for folder in root.ancestors().take(2) {

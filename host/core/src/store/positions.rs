@@ -26,13 +26,8 @@ enum Part {
     End(Checkpoint),
 }
 
-pub fn save(
-    store: &Store,
-    checkpoint: Checkpoint,
-    mut changes: impl Iterator<Item = Change>,
-) -> io::Result<()> {
-    let [path, old, new] =
-        ["positions", "positions.old", "positions.new"].map(|name| store.root().join(name));
+pub fn save(store: &Store, checkpoint: Checkpoint, mut changes: impl Iterator<Item = Change>) -> io::Result<()> {
+    let [path, old, new] = ["positions", "positions.old", "positions.new"].map(|name| store.root().join(name));
     let mut write = || {
         let file = store.disk.create(&new)?;
         file.set_size(0)?;
@@ -74,11 +69,7 @@ pub fn load(store: &Store, mut apply: impl FnMut(Change)) -> io::Result<Checkpoi
 }
 
 /// Gives the checkpoint only if the file is whole.
-fn read(
-    store: &Store,
-    path: &Path,
-    apply: &mut impl FnMut(Change),
-) -> io::Result<Option<Checkpoint>> {
+fn read(store: &Store, path: &Path, apply: &mut impl FnMut(Change)) -> io::Result<Option<Checkpoint>> {
     let Some(file) = store.disk.open(path).found().at(path)? else { return Ok(None) };
     let (mut expected, mut whole, mut checkpoint) = (0, true, None);
     let scanned = Frames::whole(&*file, 0).at(path)?.scan(|frame| {

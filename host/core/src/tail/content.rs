@@ -32,16 +32,10 @@ pub enum Format {
 
 impl Format {
     pub fn of(head: &[u8]) -> Format {
-        let mut magics = OTHER_MAGICS
-            .iter()
-            .map(|(magic, _)| *magic)
-            .chain(BYTE_ORDER_MARKS)
-            .chain([GZIP_MAGIC]);
+        let mut magics = OTHER_MAGICS.iter().map(|(magic, _)| *magic).chain(BYTE_ORDER_MARKS).chain([GZIP_MAGIC]);
         if head.starts_with(GZIP_MAGIC) {
             Format::Gzip
-        } else if let Some((_, name)) =
-            OTHER_MAGICS.iter().find(|(magic, _)| head.starts_with(magic))
-        {
+        } else if let Some((_, name)) = OTHER_MAGICS.iter().find(|(magic, _)| head.starts_with(magic)) {
             Format::Other(name)
         } else if head.starts_with(b"BZh") && head.get(4..10) == Some(b"1AY&SY") {
             Format::Other("bzip2")
@@ -78,12 +72,7 @@ impl Content {
 
     /// Replaces the content of `buffer` with up to `length` bytes from `offset`. With gzip, an
     /// offset below the last one starts the decompression over.
-    pub fn read_into(
-        &mut self,
-        buffer: &mut Vec<u8>,
-        offset: u64,
-        length: usize,
-    ) -> io::Result<()> {
+    pub fn read_into(&mut self, buffer: &mut Vec<u8>, offset: u64, length: usize) -> io::Result<()> {
         let Some(inflater) = &mut self.inflater else {
             return self.file.read_into(buffer, offset, length);
         };
@@ -120,9 +109,7 @@ impl Content {
     pub fn last_line_mark(&mut self, size: u64) -> io::Result<Option<Mark>> {
         let (from, mut bytes) = (size.saturating_sub(2 * Mark::BYTES as u64), Vec::new());
         self.read_into(&mut bytes, from, (size - from) as usize)?;
-        let end = memchr::memrchr(b'\n', &bytes)
-            .map(|feed| feed + 1)
-            .filter(|&end| from == 0 || end >= Mark::BYTES);
+        let end = memchr::memrchr(b'\n', &bytes).map(|feed| feed + 1).filter(|&end| from == 0 || end >= Mark::BYTES);
         Ok(end.map(|end| Mark::new(from + end as u64, &bytes[..end])))
     }
 
@@ -134,8 +121,7 @@ impl Content {
         };
         while inflater.ending.is_none() {
             let end = inflater.window_end();
-            inflater
-                .fill(end.saturating_sub(Mark::BYTES as u64).max(inflater.window_start), end + 1)?;
+            inflater.fill(end.saturating_sub(Mark::BYTES as u64).max(inflater.window_start), end + 1)?;
         }
         let end = inflater.window_end();
         Ok(self.mark_at(end)?.unwrap_or_default())
@@ -158,11 +144,7 @@ struct Inflater {
 
 impl Inflater {
     fn new(file: &Arc<dyn File>) -> Box<Inflater> {
-        let decoder = MultiGzDecoder::new(BufReader::new(Sequential {
-            file: file.clone(),
-            offset: 0,
-            failed: false,
-        }));
+        let decoder = MultiGzDecoder::new(BufReader::new(Sequential { file: file.clone(), offset: 0, failed: false }));
         Box::new(Inflater { decoder, window: Vec::new(), window_start: 0, ending: None })
     }
 

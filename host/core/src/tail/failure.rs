@@ -16,8 +16,7 @@ pub struct Failure {
 
 impl Failure {
     pub fn after(earlier: Option<Failure>, now: Tick) -> Failure {
-        let Failure { since, last_at, surveys } =
-            earlier.unwrap_or(Failure { since: now, last_at: now, surveys: 1 });
+        let Failure { since, last_at, surveys } = earlier.unwrap_or(Failure { since: now, last_at: now, surveys: 1 });
         Failure { since, last_at: now, surveys: surveys + u32::from(now > last_at) }
     }
 

@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::identify::{Claim, Found};
+use super::identify::{Claim, Found, Pending};
 use super::names;
-use super::pending::Pending;
 use super::track::{Location, Track};
 use super::{Source, Tailer};
 use crate::clock::{Now, Tick};
@@ -76,11 +75,8 @@ impl Folder {
     }
 
     fn stamp_is(&self, id: FileId, modified_ns: i64) -> bool {
-        let resolution =
-            if modified_ns % 10_000_000 == 0 { STAMP_RESOLUTION } else { FINE_STAMP_RESOLUTION };
-        self.stamp.is_some_and(|stamp| {
-            (stamp.0, stamp.1) == (id, modified_ns) && self.listed_at - stamp.2 > resolution
-        })
+        let resolution = if modified_ns % 10_000_000 == 0 { STAMP_RESOLUTION } else { FINE_STAMP_RESOLUTION };
+        self.stamp.is_some_and(|stamp| (stamp.0, stamp.1) == (id, modified_ns) && self.listed_at - stamp.2 > resolution)
     }
 
     /// The first source that wants a file of this name.
@@ -109,20 +105,14 @@ impl Folder {
     fn cursors_inside(&self, sources: &[Source], entry: &Listed<'_>) -> Vec<Cursor> {
         let inside = |&cursor: &Cursor| {
             let pattern = &sources[usize::from(cursor.source)].files.patterns[cursor.pattern];
-            pattern
-                .enter(cursor.step, entry.name, entry.kind == Kind::Link)
-                .map(move |step| Cursor { step, ..cursor })
+            pattern.enter(cursor.step, entry.name, entry.kind == Kind::Link).map(move |step| Cursor { step, ..cursor })
         };
         self.cursors.iter().flat_map(inside).collect()
     }
 }
 
 fn is_excluded(sources: &[Source], source: u16, folder: &Path, name: &OsStr) -> bool {
-    sources[usize::from(source)]
-        .files
-        .exclusions
-        .iter()
-        .any(|exclusion| exclusion.matches(&folder.join(name)))
+    sources[usize::from(source)].files.exclusions.iter().any(|exclusion| exclusion.matches(&folder.join(name)))
 }
 
 /// One reading of a folder's names.
@@ -139,8 +129,7 @@ impl Tailer {
         for source in 0..self.sources.len() {
             for pattern in 0..self.sources[source].files.patterns.len() {
                 let root = self.sources[source].files.patterns[pattern].root().to_owned();
-                self.add_folder(root, vec![Cursor { source: source as u16, pattern, step: 0 }])
-                    .is_root = true;
+                self.add_folder(root, vec![Cursor { source: source as u16, pattern, step: 0 }]).is_root = true;
             }
         }
     }
@@ -177,10 +166,7 @@ impl Tailer {
             if let Err(error) = self.list_folder(&path, now, &mut found, &mut queue) {
                 found.truncate(before);
                 self.folders.entry(path.clone()).and_modify(|folder| folder.stale = true);
-                self.warnings.warn(
-                    now.tick,
-                    format_args!("cannot list {}: {error}; trying again", path.display()),
-                );
+                self.warnings.warn(now.tick, format_args!("cannot list {}: {error}; trying again", path.display()));
             }
         }
         found
@@ -195,9 +181,12 @@ impl Tailer {
     ) -> io::Result<()> {
         let Some(folder) = self.folders.get_mut(path) else { return Ok(()) };
         folder.check = false;
-        let Some(stat) = self.disk.stat(path).found()?.filter(|stat| {
-            stat.kind == Kind::Folder && (folder.is_root || Some(stat.id) != self.data_dir)
-        }) else {
+        let Some(stat) = self
+            .disk
+            .stat(path)
+            .found()?
+            .filter(|stat| stat.kind == Kind::Folder && (folder.is_root || Some(stat.id) != self.data_dir))
+        else {
             self.drop_folder(path);
             return Ok(());
         };
@@ -235,8 +224,7 @@ impl Tailer {
     ) {
         let Some(folder) = self.folders.get_mut(path) else { return };
         let mut pending = std::mem::take(&mut folder.pending);
-        let names: BTreeMap<_, _> =
-            pending.iter().map(|(name, pending)| (pending.id(), name.clone())).collect();
+        let names: BTreeMap<_, _> = pending.iter().map(|(name, pending)| (pending.id(), name.clone())).collect();
         found.reserve_exact(unknown.len());
         for (name, claim) in unknown {
             let location = Location { folder: path.clone(), name };
@@ -244,12 +232,8 @@ impl Tailer {
                 Ok(Some(stat)) if stat.kind == Kind::File && !stat.deleted => {
                     found.push(Found { location: location.clone(), stat, claim });
                     // What is known of a file follows it through a rename.
-                    let is_unseen = |name| {
-                        pending.get(name).is_some_and(|pending| pending.id() == FileId::default())
-                    };
-                    let name = names
-                        .get(&stat.id)
-                        .or(Some(&location.name).filter(|&name| is_unseen(name)));
+                    let is_unseen = |name| pending.get(name).is_some_and(|pending| pending.id() == FileId::default());
+                    let name = names.get(&stat.id).or(Some(&location.name).filter(|&name| is_unseen(name)));
                     name.and_then(|name| pending.remove(name))
                 }
                 Ok(_) => None,
@@ -267,22 +251,16 @@ impl Tailer {
         let (folder, mut listing) = (&self.folders[path], Listing::default());
         self.disk.list(path, &mut |entry| {
             if let Some(&generation) = folder.names.get(entry.name) {
-                return listing
-                    .present
-                    .push((generation, entry.index == Some(self.tracks[&generation].id.index[0])));
+                return listing.present.push((generation, entry.index == Some(self.tracks[&generation].id.index[0])));
             }
             if matches!(entry.kind, Kind::Folder | Kind::Link) {
                 let cursors = folder.cursors_inside(&self.sources, &entry);
-                listing
-                    .folders
-                    .extend((!cursors.is_empty()).then(|| (path.join(entry.name), cursors)));
+                listing.folders.extend((!cursors.is_empty()).then(|| (path.join(entry.name), cursors)));
             }
             if matches!(entry.kind, Kind::File | Kind::Link) {
-                listing.unknown.extend(
-                    folder
-                        .claim(&self.sources, path, entry.name)
-                        .map(|claim| (entry.name.into(), claim)),
-                );
+                listing
+                    .unknown
+                    .extend(folder.claim(&self.sources, path, entry.name).map(|claim| (entry.name.into(), claim)));
             }
         })?;
         Ok(listing)
@@ -291,22 +269,15 @@ impl Tailer {
     /// Loses the tracks whose names have gone, or belong to other files now.
     fn lose_missing(&mut self, path: &Arc<PathBuf>, listing: &mut Listing) {
         listing.present.sort_unstable();
-        let is_sure =
-            |generation: &Generation| listing.present.binary_search(&(*generation, true)).is_ok();
-        let doubtful: Vec<_> = self.folders[path]
-            .names
-            .values()
-            .copied()
-            .filter(|generation| !is_sure(generation))
-            .collect();
+        let is_sure = |generation: &Generation| listing.present.binary_search(&(*generation, true)).is_ok();
+        let doubtful: Vec<_> =
+            self.folders[path].names.values().copied().filter(|generation| !is_sure(generation)).collect();
         for generation in doubtful {
             // A track that cannot be looked at stays, and is reported when it is read.
             if matches!(self.stat_named(generation), Ok(None)) {
                 let name = self.tracks[&generation].location.name.clone();
                 self.lose(generation, false);
-                listing.unknown.extend(
-                    self.folders[path].claim(&self.sources, path, &name).map(|claim| (name, claim)),
-                );
+                listing.unknown.extend(self.folders[path].claim(&self.sources, path, &name).map(|claim| (name, claim)));
             }
         }
     }
@@ -314,57 +285,42 @@ impl Tailer {
     /// Adds the files outside the patterns that a track lost from this folder may have become.
     fn find_strays(&self, path: &Arc<PathBuf>, found: &mut Vec<Found>) -> io::Result<()> {
         let in_folder = found.iter().rev().take_while(|other| other.location.folder == *path);
-        let mut listed: Vec<_> =
-            in_folder.map(|other| (&*other.location.name, other.stat.id)).collect();
+        let mut listed: Vec<_> = in_folder.map(|other| (&*other.location.name, other.stat.id)).collect();
         listed.sort_unstable_by_key(|(name, _)| *name);
-        let find = |name: &OsStr| {
-            listed.binary_search_by_key(&name, |(name, _)| *name).ok().map(|index| listed[index].1)
-        };
+        let find =
+            |name: &OsStr| listed.binary_search_by_key(&name, |(name, _)| *name).ok().map(|index| listed[index].1);
         let missing = |track: &&Track| {
             track.location.folder == *path
-                && (track.history().truncated
-                    || track.is_blank()
-                    || find(&track.location.name) != Some(track.id))
+                && (track.history().truncated || track.is_blank() || find(&track.location.name) != Some(track.id))
         };
-        let lost: Vec<(Cow<'_, str>, u64)> = (self
-            .lost
-            .iter()
-            .filter_map(|lost| self.tracks.get(lost).map(|track| &**track))
-            .filter(missing))
-        .map(|track| (track.location.text(), track.id.index[0]))
-        .take(STRAYS_MAX)
-        .collect();
+        let lost: Vec<(Cow<'_, str>, u64)> =
+            (self.lost.iter().filter_map(|lost| self.tracks.get(lost).map(|track| &**track)).filter(missing))
+                .map(|track| (track.location.text(), track.id.index[0]))
+                .take(STRAYS_MAX)
+                .collect();
         if lost.is_empty() {
             return Ok(());
         }
         let (folder, mut strays) = (&self.folders[path], Vec::<Arc<OsStr>>::new());
         self.disk.list(path, &mut |entry| {
             let name = entry.name.to_string_lossy();
-            let likely = |(lost, index): &(Cow<'_, str>, u64)| {
-                entry.index == Some(*index) || names::shares_stem(&name, lost)
-            };
+            let likely =
+                |(lost, index): &(Cow<'_, str>, u64)| entry.index == Some(*index) || names::shares_stem(&name, lost);
             let is_new = entry.kind == Kind::File
                 && !folder.names.contains_key(entry.name)
                 && !folder.pending.contains_key(entry.name)
                 && find(entry.name).is_none();
             // Without indices in the listing, any file may be the one.
-            if is_new
-                && (lost.iter().any(likely) || (entry.index.is_none() && strays.len() < STRAYS_MAX))
-            {
+            if is_new && (lost.iter().any(likely) || (entry.index.is_none() && strays.len() < STRAYS_MAX)) {
                 strays.push(entry.name.into());
             }
         })?;
         let stray = |name| {
             let location = Location { folder: path.clone(), name };
-            Some(Found {
-                stat: self.disk.stat(&location.path()).ok()?,
-                location,
-                claim: Claim::Stray,
-            })
+            Some(Found { stat: self.disk.stat(&location.path()).ok()?, location, claim: Claim::Stray })
         };
         let mut strays: Vec<_> = strays.into_iter().filter_map(stray).collect();
-        let is_lost =
-            |stray: &Found| lost.iter().any(|(_, index)| *index == stray.stat.id.index[0]);
+        let is_lost = |stray: &Found| lost.iter().any(|(_, index)| *index == stray.stat.id.index[0]);
         strays.sort_by_key(|stray| std::cmp::Reverse((is_lost(stray), stray.stat.modified_ns)));
         found.extend(strays.into_iter().take(STRAYS_MAX));
         Ok(())
@@ -377,10 +333,7 @@ impl Tailer {
         let Some(folder) = self.folders.remove(path) else { return };
         self.folders_changed |= folder.stamp.is_some();
         if folder.is_root {
-            self.folders.insert(
-                path.clone(),
-                Folder { cursors: folder.cursors, is_root: true, ..Folder::default() },
-            );
+            self.folders.insert(path.clone(), Folder { cursors: folder.cursors, is_root: true, ..Folder::default() });
         }
     }
 }

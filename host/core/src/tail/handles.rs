@@ -42,10 +42,7 @@ impl Handles {
     }
 
     pub fn pinned(&self) -> impl Iterator<Item = Generation> {
-        self.open
-            .iter()
-            .filter(|(_, handle)| handle.need == Need::Pinned)
-            .map(|(&generation, _)| generation)
+        self.open.iter().filter(|(_, handle)| handle.need == Need::Pinned).map(|(&generation, _)| generation)
     }
 
     pub fn has_room(&self) -> bool {

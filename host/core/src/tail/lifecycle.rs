@@ -1,21 +1,18 @@
-//! A track's life: started, attached to a name, lost, held by its handle, gone, forgotten.
+//! A track's life: attached to a name, lost, held by its handle, gone, forgotten.
 
 use std::io;
 use std::time::Duration;
 
-use super::Tailer;
-use super::content::{Content, Format};
+use super::content::Content;
 use super::folders::Folder;
 use super::handles::Need;
-use super::identify::{Claim, Found, Sample};
-use super::index::Index;
-use super::names::{self, Dated};
+use super::identify::{Claim, Found};
 use super::survey::ACTIVE;
-use super::text::Cutter;
-use super::track::{Location, Reach, Rest, Track};
+use super::track::{Reach, Rest, Track};
+use super::{Tailer, names};
 use crate::clock::{Now, Tick};
 use crate::disk::IoResultExt;
-use crate::store::state::{FileState, Generation, History, Mark, Progress};
+use crate::store::state::Generation;
 
 /// How long a file without a name is held open after its last growth, for a writer that has not
 /// noticed. A deleted one takes disk space that its owner wanted back.
@@ -28,123 +25,35 @@ const REMOVED_KEPT_MAX: usize = 1024;
 const AWAY_KEPT: Duration = Duration::from_hours(7 * 24);
 
 impl Tailer {
-    pub(super) fn starts_at_end(&self, source: u16) -> bool {
-        let source = &self.sources[usize::from(source)];
-        source.is_starting && source.files.start_at_end
-    }
-
-    pub(super) fn start_track(
-        &mut self,
-        file: &Found,
-        sample: &mut Sample,
-        index: &Index,
-        now: Now,
-    ) -> io::Result<Generation> {
-        let (source, home) = match &file.claim {
-            Claim::Sibling { source, home, .. } => (*source, Some((**home).clone())),
-            Claim::Matched(source) => (*source, live_name_of(&file.location, index)),
-            Claim::Stray => unreachable!("a stray is never wanted"),
-        };
-        let since_ns = self.since_ns(source, home.as_ref().unwrap_or(&file.location), index);
-        let gzip = sample.format == Format::Gzip;
-        let head = settled_head(sample, file.stat.size)?;
-        let seen = if gzip { None } else { sample.content.last_line_mark(file.stat.size)? }
-            .unwrap_or_default();
-        let mut progress = Progress { head, since_ns, ..Progress::default() };
-        if self.starts_at_end(source) && gzip {
-            progress.drained_size = Some(file.stat.size);
-        } else if self.starts_at_end(source) {
-            progress.read = self.last_line_end(source, sample, file.stat.size)?;
-        }
-        let home = home.filter(|home| *home != file.location).map(|home| home.to_string());
-        let history = History { home, gzip: sample.compressed_end()?, ..History::default() };
-        let state = FileState {
-            path: String::new(),
-            id: file.stat.id,
-            seen,
-            start: progress.read,
-            progress,
-            history,
-        };
-        // Taking over from the empty file that it was is one change, which no crash can halve.
-        let was_blank = |other: &Generation| {
-            self.tracks
-                .get(other)
-                .is_some_and(|other| other.is_blank() && other.reach == Reach::Gone)
-        };
-        let generation =
-            index.with_id(file.stat.id).find(was_blank).unwrap_or_else(|| self.random.u64(..));
-        self.tracks.insert(generation, Box::new(Track::new(file.location.clone(), state)));
-        self.unsaved.insert(generation);
-        self.attach(generation, file, source, now);
-        Ok(generation)
-    }
-
-    fn last_line_end(&mut self, source: u16, sample: &mut Sample, size: u64) -> io::Result<Mark> {
-        let rules = &self.sources[usize::from(source)].files.text;
-        let cutter = Cutter::new(rules, &sample.head);
-        let mut end = 0;
-        for reach in [Mark::BYTES, rules.record_bytes_max] {
-            // Even, to stay in step with UTF-16.
-            let from = size.saturating_sub(reach as u64) & !1;
-            sample.content.read_into(&mut self.buffer, from, (size - from) as usize)?;
-            let found = cutter.last_line_end(&self.buffer);
-            end = from + found.unwrap_or(0) as u64;
-            if found.is_some() {
-                break;
-            }
-        }
-        Ok(sample.content.mark_at(end)?.unwrap_or_default())
-    }
-
     /// Gives the track the file's name.
-    pub(super) fn attach(
-        &mut self,
-        generation: Generation,
-        file: &Found,
-        mut source: u16,
-        now: Now,
-    ) {
-        let track =
-            self.tracks.get_mut(&generation).expect("only known generations are passed around");
-        let is_same_file = track.id == file.stat.id
-            && (track.id.born_ns != 0 || self.handles.get(generation).is_some());
+    pub(super) fn attach(&mut self, generation: Generation, file: &Found, mut source: u16, now: Now) {
+        let track = self.tracks.get_mut(&generation).expect("only known generations are passed around");
+        let is_same_file =
+            track.id == file.stat.id && (track.id.born_ns != 0 || self.handles.get(generation).is_some());
         if let Claim::Matched(matched) = file.claim
             && !is_same_file
             && !names::shares_stem(&file.location.text(), &track.home().text())
         {
             // It may share no more than a header with the track, so it does not join that one's series.
-            (track.location, track.rare().history.home, source) =
-                (file.location.clone(), None, matched);
+            (track.location, track.rare().history.home, source) = (file.location.clone(), None, matched);
             self.unsaved.insert(generation);
         }
-        let (renamed, moved) = (
-            track.location.text() != file.location.text(),
-            track.location.key() != file.location.key(),
-        );
+        let (renamed, moved) =
+            (track.location.text() != file.location.text(), track.location.key() != file.location.key());
         if moved || track.unnamed_ms().is_some() {
-            let home = Some(track.home()).filter(|home| {
-                (renamed || track.history().home.is_some()) && home.key() != file.location.key()
-            });
+            let home = Some(track.home())
+                .filter(|home| (renamed || track.history().home.is_some()) && home.key() != file.location.key());
             let rare = track.rare();
-            (rare.history.home, rare.history.gone_ms, rare.held) =
-                (home.map(|home| home.to_string()), None, None);
+            (rare.history.home, rare.history.gone_ms, rare.held) = (home.map(|home| home.to_string()), None, None);
             self.unsaved.insert(generation);
         }
-        log::debug!(
-            "{generation:x} is at {}, read up to {} of {}",
-            file.location,
-            track.read.offset,
-            file.stat.size
-        );
+        log::debug!("{generation:x} is at {}, read up to {} of {}", file.location, track.read.offset, file.stat.size);
         if std::mem::replace(&mut track.id, file.stat.id) != file.stat.id {
             self.unsaved.insert(generation);
         }
         let unchanged = track.is_drained(&file.stat) && !track.has_redo();
-        (track.location, track.source, track.reach) =
-            (file.location.clone(), Some(source), Reach::Named);
-        (track.size, track.modified_ns, track.cleared) =
-            (file.stat.size, file.stat.modified_ns, unchanged);
+        (track.location, track.source, track.reach) = (file.location.clone(), Some(source), Reach::Named);
+        (track.size, track.modified_ns, track.cleared) = (file.stat.size, file.stat.modified_ns, unchanged);
         track.changed_at = if renamed { now.tick } else { now.tick_of(file.stat.modified_ns) };
         track.rest = Rest::Nothing;
         if track.first_seen_at == Tick::default() {
@@ -168,12 +77,8 @@ impl Tailer {
 
     /// The track's file is not at its location any more or, if `truncated`, holds other content.
     pub(super) fn lose(&mut self, generation: Generation, truncated: bool) {
-        let track =
-            self.tracks.get_mut(&generation).expect("only known generations are passed around");
-        if let Some(folder) = self
-            .folders
-            .get_mut(&track.location.folder)
-            .filter(|_| track.is_reachable() || truncated)
+        let track = self.tracks.get_mut(&generation).expect("only known generations are passed around");
+        if let Some(folder) = self.folders.get_mut(&track.location.folder).filter(|_| track.is_reachable() || truncated)
         {
             if track.reach == Reach::Named {
                 folder.names.remove(&track.location.name);
@@ -210,12 +115,10 @@ impl Tailer {
         let track = &self.tracks[&generation];
         let file = match self.handles.get(generation) {
             Some(file) => Some(file.clone()),
-            None if track.reach == Reach::Named => {
-                match self.disk.open(&track.location.path()).found()? {
-                    Some(file) if file.stat()?.id == track.id => Some(file),
-                    _ => None,
-                }
-            }
+            None if track.reach == Reach::Named => match self.disk.open(&track.location.path()).found()? {
+                Some(file) if file.stat()?.id == track.id => Some(file),
+                _ => None,
+            },
             None => None,
         };
         Ok(file.map(|file| Content::new(file, track.is_gzip())))
@@ -237,13 +140,11 @@ impl Tailer {
     /// Goes on through their handles with the lost tracks that have one.
     pub(super) fn hold_lost(&mut self, now: Now) {
         for generation in self.lost.clone() {
-            let is_lost =
-                self.tracks.get(&generation).is_some_and(|track| track.reach == Reach::Lost);
+            let is_lost = self.tracks.get(&generation).is_some_and(|track| track.reach == Reach::Lost);
             let Some(file) = self.handles.get(generation).filter(|_| is_lost) else { continue };
             let deleted = file.stat().is_ok_and(|stat| stat.deleted);
             let track = self.track_mut(generation);
-            (track.reach, track.changed_at, track.rare().held) =
-                (Reach::Held, now.tick, Some((now.unix_ms, deleted)));
+            (track.reach, track.changed_at, track.rare().held) = (Reach::Held, now.tick, Some((now.unix_ms, deleted)));
             self.handles.set_need(generation, Need::Pinned);
             self.note_active(generation);
             self.flagged.insert(generation);
@@ -254,13 +155,10 @@ impl Tailer {
     /// Gives up the lost tracks that no file has continued.
     pub(super) fn settle_lost(&mut self, now: Now) {
         for generation in std::mem::take(&mut self.lost) {
-            let Some(track) =
-                self.tracks.get(&generation).filter(|track| track.reach == Reach::Lost)
-            else {
+            let Some(track) = self.tracks.get(&generation).filter(|track| track.reach == Reach::Lost) else {
                 continue;
             };
-            let in_doubt =
-                self.folders.get(&track.location.folder).is_some_and(Folder::may_hide_a_copy);
+            let in_doubt = self.folders.get(&track.location.folder).is_some_and(Folder::may_hide_a_copy);
             if in_doubt || self.handles.get(generation).is_some() {
                 self.lost.push(generation);
             } else {
@@ -273,21 +171,14 @@ impl Tailer {
     fn report_gone(&mut self, generation: Generation, now: Tick) {
         let track = &self.tracks[&generation];
         let (location, read) = (&track.location, track.read.offset);
-        let fate = if track.history().truncated {
-            "was truncated or overwritten"
-        } else {
-            "was removed or moved away"
-        };
+        let fate = if track.history().truncated { "was truncated or overwritten" } else { "was removed or moved away" };
         let unread = track.size.max(track.head.offset).saturating_sub(read);
         let is_finished_gzip = track.is_gzip() && track.progress().drained_size.is_some();
         if track.is_blank() || is_finished_gzip || self.source_at(&track.home()).is_none() {
             return;
         }
         if track.is_gzip() || track.has_redo() {
-            self.warnings.warn(
-                now,
-                format_args!("{location} {fate} before all of it was read; the rest is lost"),
-            );
+            self.warnings.warn(now, format_args!("{location} {fate} before all of it was read; the rest is lost"));
         } else if unread > 0 {
             let message = format_args!(
                 "{location} {fate} and no copy was found; at least {unread} bytes after offset {read} are lost"
@@ -295,16 +186,11 @@ impl Tailer {
             self.warnings.warn(now, message);
         } else if track.source.is_none() || track.history().truncated {
             // Nobody was watching, or a writer may have got in just before the truncation.
-            let message = format_args!(
-                "{location} {fate} and no copy was found; anything written after offset {read} is lost"
-            );
+            let message =
+                format_args!("{location} {fate} and no copy was found; anything written after offset {read} is lost");
             self.warnings.warn(now, message);
         } else {
-            self.notes.log(
-                now,
-                log::Level::Info,
-                format_args!("{location} {fate}, read up to offset {read}"),
-            );
+            self.notes.log(now, log::Level::Info, format_args!("{location} {fate}, read up to offset {read}"));
         }
     }
 
@@ -328,18 +214,14 @@ impl Tailer {
                 true => DELETED_LINGER,
                 false => MOVED_LINGER,
             };
-            let is_stored = track.cleared
-                && track.rest == Rest::Nothing
-                && !self.unsynced.contains_key(generation);
+            let is_stored = track.cleared && track.rest == Rest::Nothing && !self.unsynced.contains_key(generation);
             track.reach == Reach::Held && is_stored && now.tick - track.changed_at >= linger
         };
         for generation in self.handles.pinned().filter(is_done).collect::<Vec<_>>() {
             self.bury(generation, now);
             // A copy may be waiting for it.
-            if let Some(folder) = self
-                .tracks
-                .get(&generation)
-                .and_then(|track| self.folders.get_mut(&track.location.folder))
+            if let Some(folder) =
+                self.tracks.get(&generation).and_then(|track| self.folders.get_mut(&track.location.folder))
             {
                 folder.stale = true;
             }
@@ -348,14 +230,9 @@ impl Tailer {
 
     /// Drops the state of files that have been gone for long.
     pub(super) fn forget_gone(&mut self, now: Now) {
-        let age = |track: &Track| {
-            Some(Duration::from_millis(now.unix_ms.saturating_sub(track.history().gone_ms?)))
-        };
-        let mut gone: Vec<_> = self
-            .tracks
-            .iter()
-            .filter_map(|(&generation, track)| Some((age(track)?, generation)))
-            .collect();
+        let age = |track: &Track| Some(Duration::from_millis(now.unix_ms.saturating_sub(track.history().gone_ms?)));
+        let mut gone: Vec<_> =
+            self.tracks.iter().filter_map(|(&generation, track)| Some((age(track)?, generation))).collect();
         gone.sort_unstable();
         let mut removed = 0;
         for (age, generation) in gone {
@@ -363,11 +240,7 @@ impl Tailer {
             let stamp = self.folders.get(&track.location.folder).and_then(|folder| folder.stamp);
             let is_away = stamp.is_none_or(|(folder, ..)| folder.device != track.id.device);
             removed += usize::from(!is_away);
-            let expired = if is_away {
-                age > AWAY_KEPT
-            } else {
-                age > REMOVED_KEPT || removed > REMOVED_KEPT_MAX
-            };
+            let expired = if is_away { age > AWAY_KEPT } else { age > REMOVED_KEPT || removed > REMOVED_KEPT_MAX };
             if !expired {
                 continue;
             }
@@ -379,65 +252,4 @@ impl Tailer {
             }
         }
     }
-
-    /// Notes which files have a successor by date or index. SDKs rotate that way, renaming nothing.
-    pub(super) fn mark_superseded(&mut self, now: Tick) {
-        for path in std::mem::take(&mut self.unchained) {
-            let link = |&generation: &Generation| {
-                let track = &self.tracks[&generation];
-                let name = track.location.text();
-                let dated = Dated::of(&name).filter(|_| !track.superseded)?;
-                Some((dated.chain(&name), dated.order, generation))
-            };
-            let named =
-                self.folders.get(&path).into_iter().flat_map(|folder| folder.names.values());
-            let mut links: Vec<_> = named.filter_map(link).collect();
-            links.sort_unstable();
-            for chain in links.chunk_by(|one, next| one.0 == next.0) {
-                let (_, newest_order, newest) = chain[chain.len() - 1];
-                for &(_, order, generation) in chain {
-                    if order < newest_order
-                        && !self.tracks[&generation]
-                            .is_written_alongside(self.tracks[&newest].first_seen_at)
-                    {
-                        self.supersede(generation, now);
-                    }
-                }
-            }
-        }
-    }
-
-    fn supersede(&mut self, generation: Generation, now: Tick) {
-        let has_surveyed = self.has_surveyed;
-        let track = self.track_mut(generation);
-        track.superseded = true;
-        if (has_surveyed || now - track.changed_at < ACTIVE) && !track.is_gzip() {
-            // Its last lines must not be overtaken by its successor's first.
-            track.changed_at = if has_surveyed { now } else { track.changed_at };
-            track.cleared = false;
-            self.flagged.insert(generation);
-            self.mark_unread(generation);
-            self.note_active(generation);
-        }
-    }
-}
-
-/// The first bytes that will not change. Zeros that run to the end of the file may be space that
-/// the writer has reserved and will fill.
-fn settled_head(sample: &mut Sample, size: u64) -> io::Result<Mark> {
-    let (mut head, mut end) = (&sample.head[..], Vec::new());
-    if head.last() == Some(&0) && sample.format == Format::Plain {
-        sample.content.read_into(&mut end, size.saturating_sub(2), 2)?;
-    }
-    if end == [0, 0] {
-        head = &head[..head.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
-    }
-    Ok(Mark::of_head(head))
-}
-
-/// `app.log` for `app.log.1`, if a file is or was known by that name.
-fn live_name_of(location: &Location, index: &Index) -> Option<Location> {
-    let name = location.text();
-    let shorter = names::rotated_from(&name).into_iter().filter(|live| name.starts_with(live));
-    shorter.map(|live| location.sibling(&live)).rfind(|live| index.at(live).next().is_some())
 }

@@ -22,13 +22,13 @@ mod failure;
 mod folders;
 mod handles;
 mod identify;
-mod index;
 mod lifecycle;
 mod multiline;
 mod names;
 mod pattern;
-mod pending;
 mod read;
+mod start;
+mod succession;
 mod survey;
 mod text;
 mod track;
@@ -155,9 +155,7 @@ impl Tailer {
         };
         let mut location = Location::of(Path::new(&state.path));
         // Most files share a folder with another, whichever that is.
-        if let Some(shared) =
-            self.tracks.values().take(8).find(|other| other.location.folder == location.folder)
-        {
+        if let Some(shared) = self.tracks.values().take(8).find(|other| other.location.folder == location.folder) {
             location.folder = shared.location.folder.clone();
         }
         self.tracks.insert(generation, Box::new(Track::new(location, state)));
@@ -171,9 +169,9 @@ impl Tailer {
 
     /// Whether a file of this source is known already.
     pub fn has_tracks_of(&self, source: usize) -> bool {
-        self.tracks.values().any(|track| {
-            track.reach != Reach::Gone && self.source_at(&track.home()) == Some(source as u16)
-        })
+        self.tracks
+            .values()
+            .any(|track| track.reach != Reach::Gone && self.source_at(&track.home()) == Some(source as u16))
     }
 
     pub fn has_surveyed(&self) -> bool {
@@ -226,21 +224,13 @@ impl Tailer {
     /// Stops reading a source, and goes back to where it started.
     pub fn pause_and_rewind(&mut self, source: usize) {
         self.sources[source].paused = true;
-        let moved = |track: &Track| {
-            track.source == Some(source as u16) && track.is_reachable() && track.read != track.start
-        };
-        let moved: Vec<_> = self
-            .tracks
-            .iter()
-            .filter(|(_, track)| moved(track))
-            .map(|(&generation, _)| generation)
-            .collect();
+        let moved =
+            |track: &Track| track.source == Some(source as u16) && track.is_reachable() && track.read != track.start;
+        let moved: Vec<_> =
+            self.tracks.iter().filter(|(_, track)| moved(track)).map(|(&generation, _)| generation).collect();
         for generation in moved {
             let Track { head, start, since_ns, .. } = *self.tracks[&generation];
-            self.set_back(
-                generation,
-                Progress { head, read: start, since_ns, ..Progress::default() },
-            );
+            self.set_back(generation, Progress { head, read: start, since_ns, ..Progress::default() });
         }
     }
 
@@ -286,10 +276,7 @@ impl Tailer {
     /// The folders to watch for notifications, if they have changed since the last call. A folder
     /// that was made anew comes with another id, and needs a new watch.
     pub fn folders_to_watch(&mut self) -> Option<BTreeSet<(PathBuf, FileId)>> {
-        let present = self
-            .folders
-            .iter()
-            .filter_map(|(path, folder)| Some((path.to_path_buf(), folder.stamp?.0)));
+        let present = self.folders.iter().filter_map(|(path, folder)| Some((path.to_path_buf(), folder.stamp?.0)));
         std::mem::take(&mut self.folders_changed).then(|| present.collect())
     }
 }

@@ -23,10 +23,7 @@ pub fn shares_stem(name: &str, other: &str) -> bool {
 
 /// The same for names that differ only in dates and numbers.
 pub fn series(name: &str) -> u64 {
-    let letters: String = without_gz(name)
-        .chars()
-        .filter(|c| !c.is_ascii_digit() && !SEPARATORS.contains(c))
-        .collect();
+    let letters: String = without_gz(name).chars().filter(|c| !c.is_ascii_digit() && !SEPARATORS.contains(c)).collect();
     xxh3_64(letters.as_bytes())
 }
 
@@ -43,11 +40,8 @@ pub fn rotated_from(name: &str) -> Vec<String> {
     names.extend(unnumbered.map(str::to_owned));
     let plain = unnumbered.filter(|rest| Dated::of(rest).is_some()).unwrap_or(plain);
     if let Some(Dated { place, .. }) = Dated::of(plain) {
-        names.extend(
-            plain[..place.start]
-                .strip_suffix(SEPARATORS)
-                .map(|before| [before, &plain[place.end..]].concat()),
-        );
+        names
+            .extend(plain[..place.start].strip_suffix(SEPARATORS).map(|before| [before, &plain[place.end..]].concat()));
     } else if let Some((before, extension)) = plain.rsplit_once('.') {
         names.extend(without_number(before).map(|before| format!("{before}.{extension}")));
     }
@@ -57,8 +51,7 @@ pub fn rotated_from(name: &str) -> Vec<String> {
 /// Takes `.2` off the end.
 fn without_number(name: &str) -> Option<&str> {
     let (before, number) = name.rsplit_once('.')?;
-    (!before.is_empty() && !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit()))
-        .then_some(before)
+    (!before.is_empty() && !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())).then_some(before)
 }
 
 /// A date in a name, with the hour and index that follow it: `2026-03-14-09_2`.
@@ -71,10 +64,8 @@ impl Dated {
     pub fn of(name: &str) -> Option<Dated> {
         let name = without_gz(name);
         let bytes = name.as_bytes();
-        let starts = (0..bytes.len())
-            .filter(|&at| bytes[at] == b'2' && (at == 0 || !bytes[at - 1].is_ascii_digit()));
-        let (start, (date, mut end)) =
-            starts.filter_map(|start| Some((start, date_at(name, start)?))).next()?;
+        let starts = (0..bytes.len()).filter(|&at| bytes[at] == b'2' && (at == 0 || !bytes[at - 1].is_ascii_digit()));
+        let (start, (date, mut end)) = starts.filter_map(|start| Some((start, date_at(name, start)?))).next()?;
         let mut order = [date, 0, 0, 0];
         for number in &mut order[1..] {
             let from = end + usize::from(matches!(bytes.get(end), Some(b'-' | b'_' | b'.' | b'T')));
@@ -91,11 +82,7 @@ impl Dated {
 
     /// The same for the files that one writer opens one after another.
     pub fn chain(&self, name: &str) -> u64 {
-        xxh3_64(
-            [&name[..self.place.start], "/", &without_gz(name)[self.place.end..]]
-                .concat()
-                .as_bytes(),
-        )
+        xxh3_64([&name[..self.place.start], "/", &without_gz(name)[self.place.end..]].concat().as_bytes())
     }
 }
 
@@ -104,9 +91,7 @@ fn date_at(name: &str, mut at: usize) -> Option<(u32, usize)> {
     let mut date = 0;
     for (width, valid) in [(4, 2000..=2199), (2, 1..=12), (2, 1..=31)] {
         at += usize::from(width == 2 && name[at..].starts_with(SEPARATORS));
-        let digits = name
-            .get(at..at + width)
-            .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?;
+        let digits = name.get(at..at + width).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?;
         date = date * 100 + digits.parse::<u32>().ok().filter(|number| valid.contains(number))?;
         at += width;
     }
@@ -128,10 +113,8 @@ impl Age {
     pub fn of(name: &str, rotated: bool, modified_ns: i64) -> Age {
         let plain = without_gz(name);
         let dated = Dated::of(plain).map(|dated| dated.order);
-        let last_number = plain
-            .rsplit(|c: char| !c.is_ascii_digit())
-            .find_map(|digits| digits.parse().ok())
-            .unwrap_or(0);
+        let last_number =
+            plain.rsplit(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok()).unwrap_or(0);
         let numbered = without_number(plain).is_some();
         Age {
             dated: dated.unwrap_or([u32::MAX; 4]),
@@ -158,10 +141,7 @@ mod tests {
         ];
         for names in all {
             assert!(names.iter().all(|name| series(name) == series(names[0])), "{names:?}");
-            assert!(
-                names.is_sorted_by(|one, next| Age::of(one, false, 0) < Age::of(next, false, 0)),
-                "{names:?}"
-            );
+            assert!(names.is_sorted_by(|one, next| Age::of(one, false, 0) < Age::of(next, false, 0)), "{names:?}");
         }
     }
 
@@ -183,8 +163,7 @@ mod tests {
         ]) {
             assert!(rotated_from(name).contains(&"app.log".to_owned()), "{name}");
         }
-        for name in ["app-2.log", "app2.log", "app.log.bak", "app.log", "app.log_2", "深2026.log"]
-        {
+        for name in ["app-2.log", "app2.log", "app.log.bak", "app.log", "app.log_2", "深2026.log"] {
             assert!(!rotated_from(name).contains(&"app.log".to_owned()), "{name}");
         }
     }

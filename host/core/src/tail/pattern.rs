@@ -27,22 +27,16 @@ impl Step {
         if text == "**" {
             return Ok(Step::AnyFolders);
         }
-        let glob = || {
-            GlobBuilder::new(text).case_insensitive(cfg!(windows)).literal_separator(true).build()
-        };
-        let glob =
-            has_wildcard(text).then(glob).transpose().map_err(|error| error.kind().to_string())?;
+        let glob = || GlobBuilder::new(text).case_insensitive(cfg!(windows)).literal_separator(true).build();
+        let glob = has_wildcard(text).then(glob).transpose().map_err(|error| error.kind().to_string())?;
         Ok(Step::Name { text: text.to_owned(), matcher: glob.map(|glob| glob.compile_matcher()) })
     }
 
     fn matches(&self, name: &OsStr) -> bool {
         let Step::Name { text, matcher } = self else { return false };
         // A folder may really be called `[prod]`.
-        let same = if cfg!(windows) {
-            name.to_string_lossy().to_lowercase() == text.to_lowercase()
-        } else {
-            *name == **text
-        };
+        let same =
+            if cfg!(windows) { name.to_string_lossy().to_lowercase() == text.to_lowercase() } else { *name == **text };
         same || matcher.as_ref().is_some_and(|matcher| matcher.is_match(name))
     }
 }
@@ -60,9 +54,7 @@ impl Pattern {
             let name = component.as_os_str().to_string_lossy();
             match component {
                 Component::CurDir => {}
-                Component::Normal(_)
-                    if !steps.is_empty() || has_wildcard(&name) || components.peek().is_none() =>
-                {
+                Component::Normal(_) if !steps.is_empty() || has_wildcard(&name) || components.peek().is_none() => {
                     steps.push(Step::new(&name)?);
                 }
                 _ if steps.is_empty() => root.push(component),
@@ -93,16 +85,10 @@ impl Pattern {
 
     /// The steps that apply inside a folder called `name`, if `step` applies to its parent. A `**`
     /// does not go through links, which could form a loop.
-    pub(super) fn enter(
-        &self,
-        step: usize,
-        name: &OsStr,
-        is_link: bool,
-    ) -> impl Iterator<Item = usize> {
+    pub(super) fn enter(&self, step: usize, name: &OsStr, is_link: bool) -> impl Iterator<Item = usize> {
         let named = self.named_step(step);
         let stay = (named > step && !is_link).then_some(step);
-        let advance =
-            (named + 1 < self.steps.len() && self.steps[named].matches(name)).then_some(named + 1);
+        let advance = (named + 1 < self.steps.len() && self.steps[named].matches(name)).then_some(named + 1);
         stay.into_iter().chain(advance)
     }
 
@@ -119,9 +105,7 @@ impl Pattern {
 
     pub fn matches(&self, path: &Path) -> bool {
         let mut names = path.iter();
-        let same = |one: &OsStr, other: &OsStr| {
-            one == other || (cfg!(windows) && one.eq_ignore_ascii_case(other))
-        };
+        let same = |one: &OsStr, other: &OsStr| one == other || (cfg!(windows) && one.eq_ignore_ascii_case(other));
         if !self.root.iter().all(|root| names.next().is_some_and(|name| same(root, name))) {
             return false;
         }
@@ -139,11 +123,7 @@ impl Pattern {
 impl std::fmt::Display for Pattern {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut path = self.root.clone();
-        path.extend(
-            self.steps
-                .iter()
-                .map(|step| if let Step::Name { text, .. } = step { text } else { "**" }),
-        );
+        path.extend(self.steps.iter().map(|step| if let Step::Name { text, .. } = step { text } else { "**" }));
         path.display().fmt(out)
     }
 }
@@ -173,10 +153,6 @@ mod tests {
 
     #[test]
     fn a_bare_exclusion_applies_in_every_folder() {
-        assert!(
-            Pattern::exclusion(Path::new("/base"), "*.gz")
-                .unwrap()
-                .matches(Path::new("/var/log/x.gz"))
-        );
+        assert!(Pattern::exclusion(Path::new("/base"), "*.gz").unwrap().matches(Path::new("/var/log/x.gz")));
     }
 }

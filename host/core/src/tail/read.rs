@@ -6,9 +6,7 @@ use super::Tailer;
 use super::content::{Content, Ending};
 use super::text::{Cutter, Lines, More};
 use super::track::Rest;
-use crate::chunk::{
-    CHUNK_BYTES, CHUNK_RECORDS_MAX, Chunk, GIANT_BYTES, Id, Origin, file_record_id,
-};
+use crate::chunk::{CHUNK_BYTES, CHUNK_RECORDS_MAX, Chunk, GIANT_BYTES, Id, Origin, file_record_id};
 use crate::clock::Tick;
 use crate::store::state::{Generation, Mark, Progress, Span};
 
@@ -88,12 +86,7 @@ impl Tailer {
     }
 
     /// Gives nothing if the track has no record now, or turns out to be lost.
-    pub(super) fn read(
-        &mut self,
-        generation: Generation,
-        more: More,
-        now: Tick,
-    ) -> io::Result<Option<Reading>> {
+    pub(super) fn read(&mut self, generation: Generation, more: More, now: Tick) -> io::Result<Option<Reading>> {
         let resumed = self.inflating.take_if(|inflating| inflating.generation == generation);
         let (mut content, head) = match resumed {
             Some(Inflating { content, head, .. }) => (content, head),
@@ -135,39 +128,24 @@ impl Tailer {
         let rules = &self.sources[source].files.text;
         let redo = before.redo.first();
         let window = match redo {
-            Some(redo) => Window {
-                from: redo.from,
-                to: redo.to,
-                in_long_line: redo.in_long_line,
-                more: More::Nothing,
-            },
+            Some(redo) => Window { from: redo.from, to: redo.to, in_long_line: redo.in_long_line, more: More::Nothing },
             None => {
                 let to = if gzip { u64::MAX } else { track.size.max(before.read.offset) };
                 Window { from: before.read.offset, to, in_long_line: before.in_long_line, more }
             }
         };
-        let (cutter, back) =
-            (Cutter::new(rules, head), window.from.min(Mark::BYTES as u64) as usize);
+        let (cutter, back) = (Cutter::new(rules, head), window.from.min(Mark::BYTES as u64) as usize);
         let taken = take(content, cutter, window, buffer)?;
 
         // Checked after the bytes are read, so that a truncation in between cannot slip through.
         let mark_holds = match redo {
-            None => {
-                buffer.get(..back).is_some_and(|bytes| Mark::new(window.from, bytes) == before.read)
-            }
+            None => buffer.get(..back).is_some_and(|bytes| Mark::new(window.from, bytes) == before.read),
             Some(_) => gzip || content.has(before.read)?,
         };
-        let head_holds = head
-            .get(..before.head.offset as usize)
-            .is_some_and(|known| Mark::of_head(known) == before.head);
-        let later_marks = [
-            track.mark_ahead(),
-            if back < Mark::BYTES { Mark::of_head(head) } else { Mark::default() },
-        ];
-        if !mark_holds
-            || !head_holds
-            || !(gzip || (content.has(later_marks[0])? && content.has(later_marks[1])?))
-        {
+        let head_holds =
+            head.get(..before.head.offset as usize).is_some_and(|known| Mark::of_head(known) == before.head);
+        let later_marks = [track.mark_ahead(), if back < Mark::BYTES { Mark::of_head(head) } else { Mark::default() }];
+        if !mark_holds || !head_holds || !(gzip || (content.has(later_marks[0])? && content.has(later_marks[1])?)) {
             self.lose(generation, true);
             return Ok(None);
         }
@@ -175,16 +153,13 @@ impl Tailer {
         let (mut progress, mut rest) = (before.clone(), taken.rest);
         let in_long_line = taken.long_part.map_or(window.in_long_line, |(_, continues)| continues);
         if redo.is_some() {
-            (progress.redo[0].from, progress.redo[0].in_long_line) =
-                (taken.end.offset, in_long_line);
+            (progress.redo[0].from, progress.redo[0].in_long_line) = (taken.end.offset, in_long_line);
             if std::mem::replace(&mut rest, Rest::Unread) != Rest::Unread {
                 progress.redo.remove(0);
             }
         } else if taken.end.offset > window.from {
             (progress.read, progress.in_long_line) = (taken.end, in_long_line);
-            progress.head = Mark::of_head(
-                &head[..head.len().min(taken.end.offset.try_into().unwrap_or(usize::MAX))],
-            );
+            progress.head = Mark::of_head(&head[..head.len().min(taken.end.offset.try_into().unwrap_or(usize::MAX))]);
             if track.history().home.is_none() {
                 progress.since_ns = progress.since_ns.max(track.modified_ns);
             }
@@ -194,18 +169,12 @@ impl Tailer {
             let (location, offset) = (&track.location, taken.end.offset);
             match ending {
                 Ending::Complete => {}
-                Ending::Cut => self.warnings.warn(
-                    now,
-                    format_args!(
-                        "{location} is cut short; read up to offset {offset}, until it grows"
-                    ),
-                ),
-                Ending::Corrupt(why) => self.warnings.warn(
-                    now,
-                    format_args!(
-                        "{location} is corrupt ({why}); anything after offset {offset} is lost"
-                    ),
-                ),
+                Ending::Cut => self
+                    .warnings
+                    .warn(now, format_args!("{location} is cut short; read up to offset {offset}, until it grows")),
+                Ending::Corrupt(why) => self
+                    .warnings
+                    .warn(now, format_args!("{location} is corrupt ({why}); anything after offset {offset} is lost")),
             }
         }
         if progress == before {
@@ -216,15 +185,9 @@ impl Tailer {
         let (input, from) = (&buffer[back..], window.from);
         let Lines { records, starts, undecoded, .. } = taken.lines;
         let offsets: Vec<_> = starts.iter().map(|&start| from + start as u64).collect();
-        let ids = records
-            .iter()
-            .zip(&offsets)
-            .map(|(record, &offset)| file_record_id(generation, offset, record))
-            .collect();
-        let origin = Origin {
-            source: self.sources[source].files.name.clone(),
-            name: track.location.to_string(),
-        };
+        let ids =
+            records.iter().zip(&offsets).map(|(record, &offset)| file_record_id(generation, offset, record)).collect();
+        let origin = Origin { source: self.sources[source].files.name.clone(), name: track.location.to_string() };
         let long_line = taken.long_part.map(|(length, continues)| LongLinePart {
             id: file_record_id(generation, from, &input[..length]),
             offset: from,
@@ -234,17 +197,10 @@ impl Tailer {
         });
         Ok(Some(Reading {
             source,
-            undecoded: undecoded
-                .into_iter()
-                .map(|(index, place)| (offsets[index], input[place].to_vec()))
-                .collect(),
+            undecoded: undecoded.into_iter().map(|(index, place)| (offsets[index], input[place].to_vec())).collect(),
             chunk: Chunk { origin, records, offsets, ids, times: Vec::new() },
             // A long line goes to dead letters, so the WAL has none of it to lose.
-            span: Span {
-                generation,
-                from,
-                to: if long_line.is_some() { from } else { taken.end.offset },
-            },
+            span: Span { generation, from, to: if long_line.is_some() { from } else { taken.end.offset } },
             long_line,
             step: Step { generation, progress, rest },
         }))
@@ -253,12 +209,7 @@ impl Tailer {
 
 /// Reads from the window until there is a record or an end. Leaves in `buffer` the bytes that the
 /// mark at the window's start covers, followed by those that were read.
-fn take(
-    content: &mut Content,
-    cutter: Cutter<'_>,
-    window: Window,
-    buffer: &mut Vec<u8>,
-) -> io::Result<Taken> {
+fn take(content: &mut Content, cutter: Cutter<'_>, window: Window, buffer: &mut Vec<u8>) -> io::Result<Taken> {
     let (back, unit) = (window.from.min(Mark::BYTES as u64) as usize, cutter.unit_bytes());
     let mut length = CHUNK_BYTES;
     loop {
@@ -271,26 +222,13 @@ fn take(
             _ if at_end && input.len() == wanted => window.more,
             _ => More::Anything,
         };
-        if let Some(hole) =
-            memchr::memmem::find(input, &HOLE).map(|hole| hole.next_multiple_of(unit))
-        {
+        if let Some(hole) = memchr::memmem::find(input, &HOLE).map(|hole| hole.next_multiple_of(unit)) {
             // Scanning the hole is put off until the lines before it are taken.
             let is_next = cutter.cut(&input[..hole], More::Anything).consumed == 0;
-            let after = if is_next {
-                hole_end(content, window.from + hole as u64, window.to)?
-            } else {
-                None
-            };
+            let after = if is_next { hole_end(content, window.from + hole as u64, window.to)? } else { None };
             if let Some(end) = after.filter(|_| hole == 0) {
-                let end = content
-                    .mark_at(end - end % unit as u64)?
-                    .ok_or(io::ErrorKind::UnexpectedEof)?;
-                return Ok(Taken {
-                    lines: Lines::default(),
-                    long_part: None,
-                    end,
-                    rest: Rest::Unread,
-                });
+                let end = content.mark_at(end - end % unit as u64)?.ok_or(io::ErrorKind::UnexpectedEof)?;
+                return Ok(Taken { lines: Lines::default(), long_part: None, end, rest: Rest::Unread });
             }
             (input, at_end) = (&input[..hole], is_next && after.is_none());
             more = if after.is_some() {
@@ -302,8 +240,7 @@ fn take(
             };
         }
 
-        let mut lines =
-            if window.in_long_line { Lines::default() } else { cutter.cut(input, more) };
+        let mut lines = if window.in_long_line { Lines::default() } else { cutter.cut(input, more) };
         let mut long_part = None;
         if lines.consumed == 0 && !input.is_empty() && (window.in_long_line || lines.at_long_line) {
             let (length, consumed, continues) = long_line_part(cutter, input, more);
@@ -312,17 +249,13 @@ fn take(
         }
         if lines.consumed > 0 || at_end {
             let rest = match lines {
-                _ if !at_end || lines.at_long_line || lines.starts.len() >= CHUNK_RECORDS_MAX => {
-                    Rest::Unread
-                }
+                _ if !at_end || lines.at_long_line || lines.starts.len() >= CHUNK_RECORDS_MAX => Rest::Unread,
                 Lines { holds_record: true, .. } => Rest::OpenRecord,
                 Lines { consumed, .. } if consumed < input.len() => Rest::PartLine,
                 _ => Rest::Nothing,
             };
-            let end = Mark::new(
-                window.from + lines.consumed as u64,
-                &buffer[..buffer.len().min(back + lines.consumed)],
-            );
+            let end =
+                Mark::new(window.from + lines.consumed as u64, &buffer[..buffer.len().min(back + lines.consumed)]);
             return Ok(Taken { lines, long_part, end, rest });
         }
         length *= 2;
@@ -332,9 +265,8 @@ fn take(
 /// The length of the next part without its line end, the bytes it takes, and whether more follows.
 fn long_line_part(cutter: Cutter<'_>, input: &[u8], more: More) -> (usize, usize, bool) {
     let part = &input[..input.len().min(CHUNK_BYTES)];
-    if let Some(end) = cutter
-        .line_end(part)
-        .or((more == More::Nothing && part.len() == input.len()).then_some(part.len()))
+    if let Some(end) =
+        cutter.line_end(part).or((more == More::Nothing && part.len() == input.len()).then_some(part.len()))
     {
         return (cutter.without_line_end(&part[..end]).len(), end, false);
     }

@@ -75,20 +75,13 @@ impl Tailer {
 
     pub fn survey(&mut self, now: Now) {
         if !self.has_surveyed {
-            self.lost = self
-                .tracks
-                .iter()
-                .filter(|(_, track)| track.reach == Reach::Lost)
-                .map(|(&lost, _)| lost)
-                .collect();
+            self.lost =
+                self.tracks.iter().filter(|(_, track)| track.reach == Reach::Lost).map(|(&lost, _)| lost).collect();
         }
         let is_active = |track: &Track| {
-            track.reach == Reach::Held
-                || (track.reach != Reach::Gone && now.tick - track.changed_at < ACTIVE)
+            track.reach == Reach::Held || (track.reach != Reach::Gone && now.tick - track.changed_at < ACTIVE)
         };
-        self.sweep
-            .active
-            .retain(|generation| self.tracks.get(generation).is_some_and(|track| is_active(track)));
+        self.sweep.active.retain(|generation| self.tracks.get(generation).is_some_and(|track| is_active(track)));
         self.flagged.extend(&self.sweep.active);
         self.flagged.extend(self.handles.pinned());
         self.sweep(now);
@@ -107,12 +100,9 @@ impl Tailer {
     }
 
     fn pass(&mut self, now: Now) {
-        let is_rotated = |generation: &Generation| {
-            self.tracks.get(generation).is_some_and(|track| track.is_rotated())
-        };
+        let is_rotated = |generation: &Generation| self.tracks.get(generation).is_some_and(|track| track.is_rotated());
         self.flagged.extend(self.sweep.active.iter().copied().filter(is_rotated));
-        let (mut flagged, mut grown) =
-            (Vec::from_iter(std::mem::take(&mut self.flagged)), Vec::new());
+        let (mut flagged, mut grown) = (Vec::from_iter(std::mem::take(&mut self.flagged)), Vec::new());
         // Rotated files last, so that all a writer put there before it moved on is seen with what followed.
         flagged.sort_by_cached_key(is_rotated);
         for generation in flagged {
@@ -125,14 +115,11 @@ impl Tailer {
         let found = self.list_folders(now);
         self.identify(found, now);
         for generation in grown {
-            let Some(track) = self.tracks.get(&generation).filter(|track| track.is_reachable())
-            else {
+            let Some(track) = self.tracks.get(&generation).filter(|track| track.is_reachable()) else {
                 continue;
             };
-            let in_doubt = self
-                .folders
-                .get(&track.location.folder)
-                .is_some_and(|folder| folder.casts_doubt_on(generation));
+            let in_doubt =
+                self.folders.get(&track.location.folder).is_some_and(|folder| folder.casts_doubt_on(generation));
             // A track that `identify` has flagged was seen again after the folder was.
             if in_doubt || self.flagged.contains(&generation) {
                 self.flagged.insert(generation);
@@ -195,24 +182,20 @@ impl Tailer {
     /// The track's file, if it is still at its location.
     pub(super) fn stat_named(&self, generation: Generation) -> io::Result<Option<Stat>> {
         let track = &self.tracks[&generation];
-        let stat =
-            match (self.disk.stat(&track.location.path()).found(), self.handles.get(generation)) {
-                // On Windows a deleted file keeps its name, and refuses to be opened.
-                (Err(_), Some(file)) if file.stat()?.deleted => None,
-                (stat, _) => stat?,
-            };
+        let stat = match (self.disk.stat(&track.location.path()).found(), self.handles.get(generation)) {
+            // On Windows a deleted file keeps its name, and refuses to be opened.
+            (Err(_), Some(file)) if file.stat()?.deleted => None,
+            (stat, _) => stat?,
+        };
         Ok(stat.filter(|stat| stat.id == track.id && !stat.deleted))
     }
 
     fn clear(&mut self, generation: Generation, now: Tick) -> io::Result<()> {
         let track = &self.tracks[&generation];
         if track.rest == Rest::Unread {
-            let size =
-                Some(track.size).filter(|&size| size > track.seen.offset && !track.is_gzip());
+            let size = Some(track.size).filter(|&size| size > track.seen.offset && !track.is_gzip());
             // Taken before the older marks are confirmed, so that it cannot come from other content.
-            let seen = size
-                .zip(self.content_of(generation)?)
-                .map(|(size, mut content)| content.last_line_mark(size));
+            let seen = size.zip(self.content_of(generation)?).map(|(size, mut content)| content.last_line_mark(size));
             let seen = seen.transpose()?.flatten();
             let Some(content) = self.confirm(generation)? else { return Ok(()) };
             let track = self.track_mut(generation);
@@ -235,12 +218,8 @@ impl Tailer {
         self.sweep.last_at = now.tick;
         let count = self.disk.habits().polls_per_second;
         let after = self.sweep.track.map_or(Unbounded, Excluded);
-        let tracks: Vec<_> = self
-            .tracks
-            .range((after, Unbounded))
-            .map(|(&generation, _)| generation)
-            .take(count)
-            .collect();
+        let tracks: Vec<_> =
+            self.tracks.range((after, Unbounded)).map(|(&generation, _)| generation).take(count).collect();
         self.sweep.track = tracks.last().copied().filter(|_| tracks.len() == count);
         self.flagged.extend(tracks);
         if self.sweep.track.is_none() {
@@ -248,9 +227,7 @@ impl Tailer {
         }
 
         let after = self.sweep.folder.take().map_or(Unbounded, Excluded);
-        for (index, (path, folder)) in
-            self.folders.range_mut((after, Unbounded)).take(FOLDERS_PER_SWEEP).enumerate()
-        {
+        for (index, (path, folder)) in self.folders.range_mut((after, Unbounded)).take(FOLDERS_PER_SWEEP).enumerate() {
             folder.sweep(now.tick);
             self.sweep.folder = (index + 1 == FOLDERS_PER_SWEEP).then(|| path.clone());
         }
@@ -259,11 +236,7 @@ impl Tailer {
 
     fn report_idle_sources(&self) {
         for (index, source) in self.sources.iter().enumerate() {
-            if self
-                .tracks
-                .values()
-                .any(|track| track.source == Some(index as u16) && track.is_reachable())
-            {
+            if self.tracks.values().any(|track| track.source == Some(index as u16) && track.is_reachable()) {
                 continue;
             }
             for pattern in &source.files.patterns {

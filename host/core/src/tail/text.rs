@@ -77,10 +77,7 @@ struct Open {
 
 impl<'a> Cutter<'a> {
     pub fn new(rules: &'a TextRules, head: &[u8]) -> Cutter<'a> {
-        Cutter {
-            rules,
-            encoding: Encoding::for_bom(head).map_or(rules.encoding, |(encoding, _)| encoding),
-        }
+        Cutter { rules, encoding: Encoding::for_bom(head).map_or(rules.encoding, |(encoding, _)| encoding) }
     }
 
     /// The bytes of a code unit. Every position in the file is a multiple of it.
@@ -101,19 +98,14 @@ impl<'a> Cutter<'a> {
     pub fn line_end(self, input: &[u8]) -> Option<usize> {
         match self.unit(b'\n') {
             (_, 1) => memchr::memchr(b'\n', input).map(|at| at + 1),
-            (feed, _) => {
-                input.as_chunks().0.iter().position(|unit| *unit == feed).map(|index| 2 * index + 2)
-            }
+            (feed, _) => input.as_chunks().0.iter().position(|unit| *unit == feed).map(|index| 2 * index + 2),
         }
     }
 
     /// The end of the last whole line.
     pub fn last_line_end(self, input: &[u8]) -> Option<usize> {
         let (feed, bytes) = self.unit(b'\n');
-        input
-            .chunks_exact(bytes)
-            .rposition(|unit| unit == &feed[..bytes])
-            .map(|index| (index + 1) * bytes)
+        input.chunks_exact(bytes).rposition(|unit| unit == &feed[..bytes]).map(|index| (index + 1) * bytes)
     }
 
     pub fn without_line_end(self, mut line: &[u8]) -> &[u8] {
@@ -135,9 +127,8 @@ impl<'a> Cutter<'a> {
             if lines.starts.len() >= CHUNK_RECORDS_MAX {
                 break false;
             }
-            let whole = self
-                .line_end(&input[at..])
-                .or((more == More::Nothing && at < input.len()).then(|| input.len() - at));
+            let whole =
+                self.line_end(&input[at..]).or((more == More::Nothing && at < input.len()).then(|| input.len() - at));
             let line = self.without_line_end(&input[at..at + whole.unwrap_or(input.len() - at)]);
             if line.len() > self.rules.record_bytes_max {
                 lines.at_long_line = true;
@@ -150,10 +141,7 @@ impl<'a> Cutter<'a> {
         match open {
             Some(open) if ends_record => lines.close(open, lines.records.data.len()),
             Some(open) => {
-                lines
-                    .records
-                    .data
-                    .truncate(lines.records.ends.last().map_or(0, |&end| end as usize));
+                lines.records.data.truncate(lines.records.ends.last().map_or(0, |&end| end as usize));
                 (at, lines.holds_record) = (open.input.start, true);
             }
             None => {}
@@ -163,13 +151,7 @@ impl<'a> Cutter<'a> {
     }
 
     #[inline]
-    fn add_line(
-        self,
-        lines: &mut Lines,
-        open: &mut Option<Open>,
-        line: &[u8],
-        place: Range<usize>,
-    ) {
+    fn add_line(self, lines: &mut Lines, open: &mut Option<Open>, line: &[u8], place: Range<usize>) {
         if open.is_some() {
             lines.records.data.push(b'\n');
         }
@@ -183,8 +165,7 @@ impl<'a> Cutter<'a> {
                 return;
             }
             if fits && multiline.continues(&joined[..joined.len() - 1], text) {
-                (record.input.end, record.output_end) =
-                    (place.start + line.len(), lines.records.data.len());
+                (record.input.end, record.output_end) = (place.start + line.len(), lines.records.data.len());
                 record.decoded &= decoded;
                 return;
             }
@@ -195,11 +176,8 @@ impl<'a> Cutter<'a> {
             start = next;
         }
         if lines.records.data.len() > start {
-            let record = Open {
-                input: place.start..place.start + line.len(),
-                output_end: lines.records.data.len(),
-                decoded,
-            };
+            let record =
+                Open { input: place.start..place.start + line.len(), output_end: lines.records.data.len(), decoded };
             match self.rules.multiline {
                 Some(_) => *open = Some(record),
                 None => lines.close(record, lines.records.data.len()),
@@ -217,8 +195,7 @@ impl<'a> Cutter<'a> {
         let (mut decoder, mut decoded) = (self.encoding.new_decoder_with_bom_removal(), true);
         let mut block = [0; 1024];
         loop {
-            let (result, read, written) =
-                decoder.decode_to_utf8_without_replacement(line, &mut block, true);
+            let (result, read, written) = decoder.decode_to_utf8_without_replacement(line, &mut block, true);
             out.extend_from_slice(&block[..written]);
             line = &line[read..];
             match result {
@@ -266,10 +243,7 @@ mod tests {
         let rules = TextRules { multiline: Some(multiline), ..TextRules::default() };
         let input = expected.join("\n") + "\n";
         assert_eq!(records(&rules, input.as_bytes(), More::NoMoreLines), expected);
-        assert_eq!(
-            records(&rules, input.as_bytes(), More::Anything),
-            expected[..expected.len() - 1]
-        );
+        assert_eq!(records(&rules, input.as_bytes(), More::Anything), expected[..expected.len() - 1]);
     }
 
     #[test]
@@ -294,28 +268,18 @@ mod tests {
         let trace = "ERROR:root:failed\nTraceback (most recent call last):\n  File \"a.py\", line 1\n    f()\nKeyError: 'k'\n\n\
                      During handling of the above exception, another exception occurred:\n\n\
                      Traceback (most recent call last):\n  File \"a.py\", line 3\napp.Stop";
-        check_joining(
-            Multiline::Python,
-            &["INFO:root:up\n  indented", "INFO:root:again", trace, "INFO:root:done"],
-        );
+        check_joining(Multiline::Python, &["INFO:root:up\n  indented", "INFO:root:again", trace, "INFO:root:done"]);
     }
 
     #[test]
     fn a_start_pattern_opens_each_record() {
-        check_joining(
-            Multiline::start(r"^\d{4}-").unwrap(),
-            &["stray", "2026-01 a\nb\n\nc", "2026-02 d"],
-        );
+        check_joining(Multiline::start(r"^\d{4}-").unwrap(), &["stray", "2026-01 a\nb\n\nc", "2026-02 d"]);
         check_joining(Multiline::start("^[错警]").unwrap(), &["错 a\n是", "警 b"]);
     }
 
     #[test]
     fn joining_stops_at_the_size_limit_and_loses_nothing() {
-        let rules = TextRules {
-            multiline: Some(Multiline::Java),
-            record_bytes_max: 5,
-            ..TextRules::default()
-        };
+        let rules = TextRules { multiline: Some(Multiline::Java), record_bytes_max: 5, ..TextRules::default() };
         assert_eq!(records(&rules, b"a\n b\n c\n d\n", More::Nothing), ["a\n b", " c\n d"]);
     }
 

@@ -17,8 +17,7 @@ use crate::store::state::{FileState, History, Mark, Progress, Redo};
 /// How long a writer may take to flush one file after it has begun the next.
 const LAST_FLUSH: Duration = Duration::from_secs(1);
 
-static NO_HISTORY: History =
-    History { home: None, gzip: None, copy_end: None, truncated: false, gone_ms: None };
+static NO_HISTORY: History = History { home: None, gzip: None, copy_end: None, truncated: false, gone_ms: None };
 
 /// A path in two shared parts.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -156,14 +155,7 @@ impl Track {
 
     pub fn state(&self) -> FileState {
         let (path, history) = (self.location.to_string(), self.history().clone());
-        FileState {
-            path,
-            id: self.id,
-            progress: self.progress(),
-            seen: self.seen,
-            start: self.start,
-            history,
-        }
+        FileState { path, id: self.id, progress: self.progress(), seen: self.seen, start: self.start, history }
     }
 
     pub fn progress(&self) -> Progress {
@@ -178,10 +170,7 @@ impl Track {
         }
     }
 
-    pub fn set_progress(
-        &mut self,
-        Progress { head, read, in_long_line, since_ns, drained_size, redo }: Progress,
-    ) {
+    pub fn set_progress(&mut self, Progress { head, read, in_long_line, since_ns, drained_size, redo }: Progress) {
         (self.head, self.read, self.since_ns) = (head, read, since_ns);
         if self.rare.is_some() || in_long_line || drained_size.is_some() || !redo.is_empty() {
             let rare = self.rare();
@@ -199,18 +188,12 @@ impl Track {
 
     /// Where the file was written.
     pub fn home(&self) -> Location {
-        self.history()
-            .home
-            .as_ref()
-            .map_or_else(|| self.location.clone(), |home| Location::of(Path::new(home)))
+        self.history().home.as_ref().map_or_else(|| self.location.clone(), |home| Location::of(Path::new(home)))
     }
 
     /// Whether its writer has moved on, or will.
     pub fn is_rotated(&self) -> bool {
-        self.history().home.is_some()
-            || self.is_gzip()
-            || self.reach != Reach::Named
-            || self.superseded
+        self.history().home.is_some() || self.is_gzip() || self.reach != Reach::Named || self.superseded
     }
 
     /// No rotation copies a file back to its home, so what starts alike there is its successor.
@@ -227,9 +210,7 @@ impl Track {
         let mut stored = Content::new(file.clone(), false);
         match self.history().gzip {
             Some(compressed) => stored.has(compressed),
-            None => Ok(stored.has(self.head)?
-                && stored.has(self.read)?
-                && stored.has(self.mark_ahead())?),
+            None => Ok(stored.has(self.head)? && stored.has(self.read)? && stored.has(self.mark_ahead())?),
         }
     }
 
@@ -243,9 +224,7 @@ impl Track {
 
     /// When an earlier survey found it to have no name.
     pub fn unnamed_ms(&self) -> Option<u64> {
-        self.rare
-            .as_ref()
-            .and_then(|rare| rare.held.map(|(since_ms, _)| since_ms).or(rare.history.gone_ms))
+        self.rare.as_ref().and_then(|rare| rare.held.map(|(since_ms, _)| since_ms).or(rare.history.gone_ms))
     }
 
     /// Whether it was seen to grow well after `other` had begun, which a predecessor does not.
@@ -256,10 +235,7 @@ impl Track {
     /// The furthest mark in what is not read yet, or an empty one.
     pub fn mark_ahead(&self) -> Mark {
         let marks = self.history().copy_end.into_iter().chain([self.seen]);
-        marks
-            .filter(|mark| mark.offset > self.read.offset)
-            .max_by_key(|mark| mark.offset)
-            .unwrap_or_default()
+        marks.filter(|mark| mark.offset > self.read.offset).max_by_key(|mark| mark.offset).unwrap_or_default()
     }
 
     /// Nothing is known of its content.

@@ -113,8 +113,7 @@ impl Tailer {
                 Turn::Done => {
                     self.unread.remove(&generation);
                     self.inflating.take_if(|inflating| inflating.generation == generation);
-                    if self.tracks.get(&generation).is_some_and(|track| track.reach == Reach::Named)
-                    {
+                    if self.tracks.get(&generation).is_some_and(|track| track.reach == Reach::Named) {
                         self.handles.set_need(generation, Need::Idle);
                     }
                 }
@@ -125,18 +124,13 @@ impl Tailer {
     }
 
     fn turn(&self, generation: Generation, has_queue: bool, wish: Wish, now: Tick) -> Turn {
-        let Some(track) = self.tracks.get(&generation).filter(|track| track.reach != Reach::Gone)
-        else {
+        let Some(track) = self.tracks.get(&generation).filter(|track| track.reach != Reach::Gone) else {
             return Turn::Done;
         };
         let Some(source) = track.source.map(usize::from).filter(|_| self.is_active(track)) else {
             return Turn::StepAside;
         };
-        match self
-            .failing
-            .get(&generation)
-            .map(|failure| (failure.has_lasted(FAILURE_WAIT), now - failure.last_at()))
-        {
+        match self.failing.get(&generation).map(|failure| (failure.has_lasted(FAILURE_WAIT), now - failure.last_at())) {
             Some((false, ago)) if ago < FAILURE_RETRY => return Turn::Wait,
             Some((true, ago)) if ago < FAILURE_WAIT || !track.cleared => return Turn::StepAside,
             _ => {}
@@ -153,15 +147,12 @@ impl Tailer {
         let quiet = now - track.changed_at;
         let blocks_writer = track.is_deleted() && self.disk.habits().handles_keep_names;
         let is_final = blocks_writer
-            || (track.is_rotated()
-                && quiet >= if has_queue { LAST_LINE_WAIT_IN_QUEUE } else { LAST_LINE_WAIT });
+            || (track.is_rotated() && quiet >= if has_queue { LAST_LINE_WAIT_IN_QUEUE } else { LAST_LINE_WAIT });
         match track.rest {
             Rest::Unread => Turn::Read(More::Anything),
             Rest::Nothing => Turn::Done,
             _ if is_final => Turn::Read(More::Nothing),
-            Rest::OpenRecord
-                if wish.stopping || quiet >= self.sources[source].files.text.multiline_timeout =>
-            {
+            Rest::OpenRecord if wish.stopping || quiet >= self.sources[source].files.text.multiline_timeout => {
                 Turn::Read(More::NoMoreLines)
             }
             _ if track.is_rotated() => Turn::Wait,
@@ -171,19 +162,11 @@ impl Tailer {
     }
 
     /// Says whether the failure has lasted.
-    pub(super) fn read_failed(
-        &mut self,
-        generation: Generation,
-        error: &io::Error,
-        now: Tick,
-    ) -> bool {
+    pub(super) fn read_failed(&mut self, generation: Generation, error: &io::Error, now: Tick) -> bool {
         let failure = Failure::after(self.failing.get(&generation).copied(), now);
         self.failing.insert(generation, failure);
-        if let Some(track) =
-            self.tracks.get(&generation).filter(|_| failure.has_lasted(FAILURE_WAIT))
-        {
-            self.warnings
-                .warn(now, format_args!("cannot read {}: {error}; trying again", track.location));
+        if let Some(track) = self.tracks.get(&generation).filter(|_| failure.has_lasted(FAILURE_WAIT)) {
+            self.warnings.warn(now, format_args!("cannot read {}: {error}; trying again", track.location));
         }
         failure.has_lasted(FAILURE_WAIT)
     }
@@ -200,14 +183,10 @@ impl Tailer {
         places.sort_unstable();
         let mut lanes = Vec::new();
         for series in places.chunk_by(|one, next| one.0 == next.0) {
-            let mut tracks: VecDeque<_> =
-                series.iter().map(|&(.., generation)| generation).collect();
+            let mut tracks: VecDeque<_> = series.iter().map(|&(.., generation)| generation).collect();
             while self.runs_alongside(&tracks, now) {
-                lanes.extend(
-                    tracks
-                        .pop_front()
-                        .map(|generation| Lane { key: generation, tracks: [generation].into() }),
-                );
+                lanes
+                    .extend(tracks.pop_front().map(|generation| Lane { key: generation, tracks: [generation].into() }));
             }
             lanes.push(Lane { key: series[0].0, tracks });
         }

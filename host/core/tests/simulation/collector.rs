@@ -30,13 +30,8 @@ impl Stage for Parser {
 
     fn process(&mut self, input: &mut Chunk) -> Result<Output, StageError> {
         let mut output = Output::default();
-        let label = |index| {
-            String::from_utf8_lossy(input.records.get(index))
-                .split(' ')
-                .next()
-                .unwrap_or_default()
-                .to_owned()
-        };
+        let label =
+            |index| String::from_utf8_lossy(input.records.get(index)).split(' ').next().unwrap_or_default().to_owned();
         trace!(
             "    read {} to {} from {} at {}",
             label(0),
@@ -44,9 +39,7 @@ impl Stage for Parser {
             input.origin.name,
             input.offsets[0]
         );
-        for (line, index) in
-            input.records.iter().zip(0..).filter(|(line, _)| !line.starts_with(b"#"))
-        {
+        for (line, index) in input.records.iter().zip(0..).filter(|(line, _)| !line.starts_with(b"#")) {
             let line = str::from_utf8(line).unwrap_or("binary bad");
             if kind(line) == "bad" {
                 output.rejects.push(Reject { index, reason: "bad".to_owned() });
@@ -87,46 +80,26 @@ impl Collector {
         let (patterns, now) = {
             let machine = disk.machine();
             (
-                machine
-                    .writers
-                    .iter()
-                    .map(|writer| Pattern::new(Path::new("/"), &writer.pattern()).unwrap())
-                    .collect(),
+                machine.writers.iter().map(|writer| Pattern::new(Path::new("/"), &writer.pattern()).unwrap()).collect(),
                 machine.now(),
             )
         };
         let text = TextRules { record_bytes_max: RECORD_BYTES_MAX, ..TextRules::default() };
-        let source = FileSource {
-            name: "logs".to_owned(),
-            patterns,
-            exclusions: Vec::new(),
-            start_at_end: false,
-            text,
-        };
+        let source =
+            FileSource { name: "logs".to_owned(), patterns, exclusions: Vec::new(), start_at_end: false, text };
         let open_files_max = if random.bool() { 128 } else { 4 };
-        let tailer = TailerSettings {
-            sources: vec![source],
-            data_dir: "/data".into(),
-            open_files_max,
-            seed: random.u64(..),
-        };
+        let tailer =
+            TailerSettings { sources: vec![source], data_dir: "/data".into(), open_files_max, seed: random.u64(..) };
         let sinks = (0..settings.sinks).map(|sink| sink.to_string()).collect();
         let store = Store::create(Arc::new(disk.clone()), Path::new(APP_FOLDER))?;
-        let (intake, states) = Intake::open(
-            &store,
-            IntakeSettings { tailer, sinks, quota_bytes: settings.quota_bytes },
-            now,
-        )?;
+        let (intake, states) =
+            Intake::open(&store, IntakeSettings { tailer, sinks, quota_bytes: settings.quota_bytes }, now)?;
         let is_notified = random.u8(..4) > 0;
         trace!("started: {open_files_max} open files, notified {is_notified}");
         let sink = |state| {
             let interval = Duration::from_millis(random.u64(..500));
-            let batching = Batching {
-                records_max: random.u64(1..60),
-                bytes_max: 4000,
-                record_overhead_bytes: 1,
-                interval,
-            };
+            let batching =
+                Batching { records_max: random.u64(1..60), bytes_max: 4000, record_overhead_bytes: 1, interval };
             Sink {
                 outbox: Outbox::new(state, batching, random.u64(..)),
                 parallel: random.usize(1..4),
@@ -134,14 +107,7 @@ impl Collector {
             }
         };
         let sinks = states.into_iter().map(sink).collect();
-        Ok(Collector {
-            disk: disk.clone(),
-            intake,
-            stages: [Box::new(Parser)],
-            sinks,
-            is_notified,
-            by: now.tick,
-        })
+        Ok(Collector { disk: disk.clone(), intake, stages: [Box::new(Parser)], sinks, is_notified, by: now.tick })
     }
 
     fn now(&self) -> Now {
@@ -151,9 +117,8 @@ impl Collector {
     /// Says whether there is more to do at once.
     pub fn step_intake(&mut self) -> bool {
         let now = self.now();
-        let has_news = self.is_notified
-            && !self.disk.machine().files.events.is_empty()
-            && now.tick >= self.intake.survey_at();
+        let has_news =
+            self.is_notified && !self.disk.machine().files.events.is_empty() && now.tick >= self.intake.survey_at();
         if now.tick < self.by && !has_news {
             return false;
         }
@@ -180,15 +145,9 @@ impl Collector {
     }
 
     /// Starts a request or ends one. Says whether it did either.
-    pub fn step_sink(
-        &mut self,
-        index: usize,
-        model: &mut Model,
-        random: &mut Rng,
-    ) -> Result<bool, String> {
+    pub fn step_sink(&mut self, index: usize, model: &mut Model, random: &mut Rng) -> Result<bool, String> {
         let (now, sink) = (self.now(), &mut self.sinks[index]);
-        let may_start =
-            sink.flying.len() < sink.parallel && (sink.flying.is_empty() || random.bool());
+        let may_start = sink.flying.len() < sink.parallel && (sink.flying.is_empty() || random.bool());
         let Some(mut attempt) = may_start.then(|| sink.outbox.poll(now, false)).flatten() else {
             return Ok(self.end_request(index, model, random));
         };

@@ -36,10 +36,7 @@ pub struct Machine {
 impl Machine {
     pub fn now(&self) -> Now {
         let since = |ns: i64| Duration::from_nanos(ns as u64);
-        Now::new(
-            since(self.files.now_ns - START_NS),
-            SystemTime::UNIX_EPOCH + since(self.files.now_ns),
-        )
+        Now::new(since(self.files.now_ns - START_NS), SystemTime::UNIX_EPOCH + since(self.files.now_ns))
     }
 
     pub fn is_dead(&self) -> bool {
@@ -99,10 +96,7 @@ fn found(exists: bool) -> io::Result<()> {
 
 impl Disk for SimDisk {
     fn open(&self, path: &Path) -> io::Result<Arc<dyn File>> {
-        Ok(self.file(
-            path,
-            self.call(is_log(path))?.files.names.get(path).ok_or(ErrorKind::NotFound)?.clone(),
-        ))
+        Ok(self.file(path, self.call(is_log(path))?.files.names.get(path).ok_or(ErrorKind::NotFound)?.clone()))
     }
 
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>> {
@@ -163,18 +157,14 @@ impl Disk for SimDisk {
 impl File for SimFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         drop(self.disk.call(self.is_log)?);
-        io::Read::read(
-            &mut self.inode.content().bytes.get(offset as usize..).unwrap_or_default(),
-            buffer,
-        )
+        io::Read::read(&mut self.inode.content().bytes.get(offset as usize..).unwrap_or_default(), buffer)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         let mut machine = self.disk.machine();
         let (was_dead, result) = (machine.is_dead(), machine.call(false));
         // A write that fails, or that a kill interrupts, may have been done in part.
-        let done =
-            if result.is_ok() { bytes.len() } else { machine.random.usize(..bytes.len().max(1)) };
+        let done = if result.is_ok() { bytes.len() } else { machine.random.usize(..bytes.len().max(1)) };
         if !was_dead && done > 0 {
             machine.files.write(&self.inode, offset as usize, &bytes[..done]);
         }

@@ -80,9 +80,7 @@ impl Content {
         match random.u8(..3) {
             0 => self.bytes.truncate(at),
             1 => self.bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 0x10),
-            _ => {
-                self.bytes.iter_mut().skip(at).take(random.usize(..600)).for_each(|byte| *byte = 0)
-            }
+            _ => self.bytes.iter_mut().skip(at).take(random.usize(..600)).for_each(|byte| *byte = 0),
         }
         self.synced = self.bytes.clone();
     }
@@ -111,16 +109,7 @@ impl Files {
     pub fn new(now_ns: i64, has_birth_times: bool) -> Files {
         let folders = ["/", "/logs", "/data"].map(|folder| (folder.into(), 1)).into();
         let (names, events, histories) = Default::default();
-        Files {
-            now_ns,
-            device: 1,
-            has_birth_times,
-            names,
-            folders,
-            events,
-            inodes: Vec::new(),
-            histories,
-        }
+        Files { now_ns, device: 1, has_birth_times, names, folders, events, inodes: Vec::new(), histories }
     }
 
     fn stamp(&self) -> i64 {
@@ -128,8 +117,7 @@ impl Files {
     }
 
     pub fn stat(&self, inode: &Inode) -> Stat {
-        let (content, born_ns) =
-            (inode.content(), if self.has_birth_times { inode.born_ns } else { 0 });
+        let (content, born_ns) = (inode.content(), if self.has_birth_times { inode.born_ns } else { 0 });
         let id = FileId { device: self.device, index: [inode.index, 0], born_ns };
         Stat {
             id,
@@ -145,13 +133,11 @@ impl Files {
         if let Some(inode) = self.names.get(path) {
             return inode.clone();
         }
-        let index =
-            self.inodes.iter().position(|inode| inode.strong_count() == 0).unwrap_or_else(|| {
-                self.inodes.push(Weak::new());
-                self.inodes.len() - 1
-            });
-        let content =
-            Mutex::new(Content { modified_ns: self.stamp(), has_name: true, ..Content::default() });
+        let index = self.inodes.iter().position(|inode| inode.strong_count() == 0).unwrap_or_else(|| {
+            self.inodes.push(Weak::new());
+            self.inodes.len() - 1
+        });
+        let content = Mutex::new(Content { modified_ns: self.stamp(), has_name: true, ..Content::default() });
         let inode = Arc::new(Inode { index: index as u64 + 1, born_ns: self.stamp(), content });
         self.inodes[index] = Arc::downgrade(&inode);
         self.names.insert(path.to_owned(), inode.clone());
@@ -170,8 +156,7 @@ impl Files {
     }
 
     pub fn remove(&mut self, path: &Path) -> bool {
-        let removed =
-            self.names.remove(path).map(|inode| inode.content().has_name = false).is_some();
+        let removed = self.names.remove(path).map(|inode| inode.content().has_name = false).is_some();
         self.changed(path);
         removed
     }
@@ -182,20 +167,13 @@ impl Files {
         if is_log(path) {
             self.events.insert((path.to_owned(), true));
         } else {
-            let names =
-                self.inside(folder).map(|(path, inode)| (path.clone(), inode.clone())).collect();
-            self.histories
-                .entry(folder.to_owned())
-                .or_insert_with(|| vec![Names::new()])
-                .push(names);
+            let names = self.inside(folder).map(|(path, inode)| (path.clone(), inode.clone())).collect();
+            self.histories.entry(folder.to_owned()).or_insert_with(|| vec![Names::new()]).push(names);
         }
     }
 
     pub fn inside(&self, folder: &Path) -> impl Iterator<Item = (&PathBuf, &Arc<Inode>)> {
-        let below = self
-            .names
-            .range(folder.to_owned()..)
-            .take_while(move |(path, _)| path.starts_with(folder));
+        let below = self.names.range(folder.to_owned()..).take_while(move |(path, _)| path.starts_with(folder));
         below.filter(move |(path, _)| path.parent() == Some(folder))
     }
 
@@ -217,10 +195,8 @@ impl Files {
         let mut content = inode.content();
         edit(&mut content.bytes);
         content.modified_ns = self.stamp();
-        let name = self
-            .inside(Path::new("/logs"))
-            .find(|(_, named)| Arc::ptr_eq(named, inode))
-            .map(|(path, _)| path.clone());
+        let name =
+            self.inside(Path::new("/logs")).find(|(_, named)| Arc::ptr_eq(named, inode)).map(|(path, _)| path.clone());
         self.events.extend(name.map(|path| (path, false)));
     }
 

@@ -47,17 +47,14 @@ fn no_line_is_lost_doubled_or_out_of_order() {
     log::set_logger(&TraceLog).unwrap();
     log::set_max_level(if *TRACING { log::LevelFilter::Debug } else { log::LevelFilter::Off });
     let seeds = std::env::var("EDGEBUS_SEEDS").unwrap_or_else(|_| QUICK_SEEDS.to_owned());
-    let [from, to] = <[_; 2]>::from(seeds.split_once("..").expect("FROM..TO"))
-        .map(|seed| seed.parse::<u64>().unwrap());
+    let [from, to] = <[_; 2]>::from(seeds.split_once("..").expect("FROM..TO")).map(|seed| seed.parse::<u64>().unwrap());
     let (next, failures) = (AtomicU64::new(from), AtomicU64::new(0));
     let work = || {
         while let seed = next.fetch_add(1, Ordering::Relaxed)
             && seed < to
             && failures.load(Ordering::Relaxed) < 10
         {
-            if let Err(fault) =
-                catch_unwind(|| run::run(seed)).unwrap_or_else(|_| Err("a panic".to_owned()))
-            {
+            if let Err(fault) = catch_unwind(|| run::run(seed)).unwrap_or_else(|_| Err("a panic".to_owned())) {
                 failures.fetch_add(1, Ordering::Relaxed);
                 println!(
                     "seed {seed}: {fault}\n  replay: EDGEBUS_SEEDS={seed}..{} EDGEBUS_TRACE=1 cargo test -p edgebus-core --test simulation",
@@ -67,8 +64,7 @@ fn no_line_is_lost_doubled_or_out_of_order() {
         }
     };
     thread::scope(|scope| {
-        (0..thread::available_parallelism().map_or(1, usize::from))
-            .for_each(|_| _ = scope.spawn(work))
+        (0..thread::available_parallelism().map_or(1, usize::from)).for_each(|_| _ = scope.spawn(work))
     });
     assert_eq!(failures.into_inner(), 0, "seeds failed");
     println!("the seeds {seeds} pass");

@@ -63,36 +63,29 @@ impl Model {
         sent: &[Sent],
         random: &mut Rng,
     ) -> Result<Outcome, String> {
-        let (destination, plan) =
-            (self.destinations.entry(sink).or_default(), attempt.plan.clone().unwrap());
+        let (destination, plan) = (self.destinations.entry(sink).or_default(), attempt.plan.clone().unwrap());
         for Sent { line, id, record } in sent {
             writer_and_number(line).ok_or_else(|| format!("`{line:.30}` was never written"))?;
             if self.lines.entry(*id).or_insert_with(|| line.clone()) != line {
                 return Err(format!("{line:.12} shares its id with another line"));
             }
-            let (first_record, first_id) =
-                *self.records.entry(line.clone()).or_insert((*record, *id));
+            let (first_record, first_id) = *self.records.entry(line.clone()).or_insert((*record, *id));
             let earlier = destination.batches.get(record).cloned();
             // A probe sends one record of a batch, and leaves the batch as it is.
             if attempt.records.end - attempt.records.start > 1 || earlier.is_none() {
                 let is_probe = attempt.records.end - attempt.records.start == 1;
-                destination.batches.insert(
-                    *record,
-                    (plan.clone(), if is_probe { 0..u64::MAX } else { attempt.records.clone() }),
-                );
+                destination
+                    .batches
+                    .insert(*record, (plan.clone(), if is_probe { 0..u64::MAX } else { attempt.records.clone() }));
             }
             let fault = match earlier {
                 _ if self.is_damaged => continue,
                 _ if first_id != *id => "changed its id",
                 _ if self.has_holes => continue,
                 _ if first_record != *record => "entered the WAL twice",
-                _ if destination.acknowledged.contains(record) => {
-                    "was sent again after it was acknowledged"
-                }
+                _ if destination.acknowledged.contains(record) => "was sent again after it was acknowledged",
                 Some((earlier_plan, _)) if earlier_plan != plan => "was retried with another plan",
-                Some((_, batch))
-                    if attempt.records.start < batch.start || attempt.records.end > batch.end =>
-                {
+                Some((_, batch)) if attempt.records.start < batch.start || attempt.records.end > batch.end => {
                     "was retried in a larger batch"
                 }
                 _ => continue,
@@ -107,9 +100,7 @@ impl Model {
             }
             Some(0) => (true, Outcome::Retry("the reply was lost".to_owned())),
             Some(1) => (false, Outcome::Blocked("unknown APPID".to_owned())),
-            Some(2) if attempt.records.end - attempt.records.start > 1 => {
-                (false, Outcome::TooLarge("413".to_owned()))
-            }
+            Some(2) if attempt.records.end - attempt.records.start > 1 => (false, Outcome::TooLarge("413".to_owned())),
             Some(_) => (false, Outcome::Retry("503".to_owned())),
             None => (true, Outcome::Delivered),
         };
@@ -117,16 +108,11 @@ impl Model {
         for Sent { line, record, .. } in sent.iter().filter(|_| stores) {
             let is_ordered = kind(line) == "user";
             let passed_by = if is_ordered { destination.last } else { destination.last_ordered };
-            if destination.stored.insert(line.clone())
-                && *record < passed_by
-                && !self.is_damaged
-                && !self.has_holes
-            {
+            if destination.stored.insert(line.clone()) && *record < passed_by && !self.is_damaged && !self.has_holes {
                 return Err(format!("{line:.12} was overtaken, though order matters"));
             }
             destination.last = destination.last.max(*record);
-            destination.last_ordered =
-                destination.last_ordered.max(if is_ordered { *record } else { 0 });
+            destination.last_ordered = destination.last_ordered.max(if is_ordered { *record } else { 0 });
         }
         Ok(outcome)
     }
@@ -152,12 +138,10 @@ impl Model {
                 }
             }
         }
-        let mut in_wal_order: Vec<_> =
-            self.records.iter().map(|(line, (record, _))| (record, line)).collect();
+        let mut in_wal_order: Vec<_> = self.records.iter().map(|(line, (record, _))| (record, line)).collect();
         in_wal_order.sort();
         let mut latest = BTreeMap::new();
-        for (writer, number) in in_wal_order.iter().filter_map(|(_, line)| writer_and_number(line))
-        {
+        for (writer, number) in in_wal_order.iter().filter_map(|(_, line)| writer_and_number(line)) {
             if latest.insert(writer, number).is_some_and(|previous| previous > number)
                 && !self.has_holes
                 && !self.is_damaged
@@ -176,11 +160,8 @@ impl Model {
             .map(|inode| String::from_utf8_lossy(&inode.content().bytes).into_owned())
             .unwrap_or_default();
         let (mut lines, mut parts) = (BTreeSet::new(), BTreeMap::<_, String>::new());
-        for letter in
-            text.lines().filter_map(|letter| serde_json::from_str::<serde_json::Value>(letter).ok())
-        {
-            let (record, offset) =
-                (letter["record"].as_str().unwrap_or_default(), letter["offset"].as_u64().unwrap());
+        for letter in text.lines().filter_map(|letter| serde_json::from_str::<serde_json::Value>(letter).ok()) {
+            let (record, offset) = (letter["record"].as_str().unwrap_or_default(), letter["offset"].as_u64().unwrap());
             let line = parts.remove(&offset).unwrap_or_default() + record;
             if letter["continues"] == true {
                 parts.insert(offset + record.len() as u64, line);

@@ -24,10 +24,8 @@ struct Run {
 pub fn run(seed: u64) -> Result<(), String> {
     let mut random = Rng::with_seed(seed);
     let mut files = Files::new(START_NS, random.bool());
-    let writers = ["a", "b"][..random.usize(1..=2)]
-        .iter()
-        .map(|name| Writer::new(name, &mut files, &mut random))
-        .collect();
+    let writers =
+        ["a", "b"][..random.usize(1..=2)].iter().map(|name| Writer::new(name, &mut files, &mut random)).collect();
     trace!("birth times {}", files.has_birth_times);
     let is_windows = random.u8(..4) == 0;
     let machine = Machine {
@@ -41,10 +39,8 @@ pub fn run(seed: u64) -> Result<(), String> {
         calls_left: None,
         is_windows,
     };
-    let settings = Settings {
-        sinks: random.usize(1..=2),
-        quota_bytes: *random.choice(&[16 << 10, 64 << 10, 1 << 30]).unwrap(),
-    };
+    let settings =
+        Settings { sinks: random.usize(1..=2), quota_bytes: *random.choice(&[16 << 10, 64 << 10, 1 << 30]).unwrap() };
     let mut run = Run {
         disk: SimDisk(Arc::new(Mutex::new(machine))),
         random,
@@ -94,9 +90,7 @@ impl Run {
                 trace!("remount");
                 self.disk.machine().files.device += 1;
             }
-            _ if may_damage && self.collector.is_none() && self.random.u8(..8) == 0 => {
-                self.damage()
-            }
+            _ if may_damage && self.collector.is_none() && self.random.u8(..8) == 0 => self.damage(),
             _ => {}
         }
         if self.disk.machine().is_dead() {
@@ -111,10 +105,7 @@ impl Run {
         *log_errors = 0;
         files.now_ns += self.random.i64(span_ms) * MS;
         let now_ns = files.now_ns;
-        writers
-            .iter_mut()
-            .filter(|writer| writer.is_overdue(now_ns))
-            .for_each(|writer| writer.rest(files, random));
+        writers.iter_mut().filter(|writer| writer.is_overdue(now_ns)).for_each(|writer| writer.rest(files, random));
     }
 
     fn rest_writers(&mut self) {
@@ -160,12 +151,9 @@ impl Run {
     fn damage(&mut self) {
         let machine = self.disk.machine();
         let is_binary = |path: &std::path::Path| {
-            ["wal", "journals", "positions"]
-                .iter()
-                .any(|name| path.starts_with(format!("{APP_FOLDER}/{name}")))
+            ["wal", "journals", "positions"].iter().any(|name| path.starts_with(format!("{APP_FOLDER}/{name}")))
         };
-        let stored: Vec<_> =
-            machine.files.names.iter().filter(|(path, _)| is_binary(path)).collect();
+        let stored: Vec<_> = machine.files.names.iter().filter(|(path, _)| is_binary(path)).collect();
         if let Some((path, inode)) = self.random.choice(stored).filter(|_| !self.model.is_damaged) {
             let before = inode.content().bytes.len();
             inode.content().damage(&mut self.random);
@@ -180,13 +168,7 @@ impl Run {
         trace!("calm");
         self.rest_writers();
         let mut machine = self.disk.machine();
-        (
-            machine.races,
-            machine.errors,
-            machine.log_errors,
-            machine.calls_left,
-            self.model.faults,
-        ) = (0, 0, 0, None, 0);
+        (machine.races, machine.errors, machine.log_errors, machine.calls_left, self.model.faults) = (0, 0, 0, None, 0);
         drop(machine);
         let collector = self.collector.as_mut().unwrap();
         for _ in 0..span_ms / 500 {

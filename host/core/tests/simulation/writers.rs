@@ -81,20 +81,9 @@ impl Writer {
     pub fn new(name: &str, files: &mut Files, random: &mut Rng) -> Writer {
         use Style::*;
         let style = *random
-            .choice(&[
-                Rename,
-                Rename,
-                Rename,
-                CopyTruncate,
-                CopyTruncate,
-                CopyTruncate,
-                Dated,
-                Delete,
-                Truncate,
-            ])
+            .choice(&[Rename, Rename, Rename, CopyTruncate, CopyTruncate, CopyTruncate, Dated, Delete, Truncate])
             .unwrap();
-        let first =
-            if style == Dated { format!("{name}.log.2026-03-14_0") } else { format!("{name}.log") };
+        let first = if style == Dated { format!("{name}.log.2026-03-14_0") } else { format!("{name}.log") };
         let writer = Writer {
             name: name.to_owned(),
             style,
@@ -153,9 +142,7 @@ impl Writer {
 
     fn line(&mut self, random: &mut Rng) -> String {
         self.seq += 1;
-        let kind = ["bad", "long", "unfit", "poison", "user", "user"]
-            .get(random.usize(..60))
-            .unwrap_or(&"ok");
+        let kind = ["bad", "long", "unfit", "poison", "user", "user"].get(random.usize(..60)).unwrap_or(&"ok");
         let padding = if *kind == "long" { RECORD_BYTES_MAX } else { random.usize(..120) };
         let label = format!("{}-{}", self.name, self.seq);
         format!("{label} {kind} {:.padding$}", label.repeat(padding / label.len() + 1))
@@ -190,10 +177,7 @@ impl Writer {
     }
 
     fn begin_rotation(&mut self, files: &mut Files, random: &mut Rng) {
-        if matches!(self.style, Style::Rename | Style::Dated)
-            && self.offset > 0
-            && random.u8(..5) == 0
-        {
+        if matches!(self.style, Style::Rename | Style::Dated) && self.offset > 0 && random.u8(..5) == 0 {
             let last = self.line(random);
             trace!("  {} writes {} without a line end", self.name, self.seq);
             self.append(files, last.as_bytes());
@@ -209,26 +193,17 @@ impl Writer {
         if matches!(self.style, Style::Rename | Style::CopyTruncate) {
             let numbers = (1..=self.rotations.min(self.keeps)).rev();
             self.steps.extend(numbers.map(|at| {
-                if at == self.keeps {
-                    Step::Remove(rotated(at))
-                } else {
-                    Step::Rename(rotated(at), rotated(at + 1))
-                }
+                if at == self.keeps { Step::Remove(rotated(at)) } else { Step::Rename(rotated(at), rotated(at + 1)) }
             }));
         }
         let copy = |all| Step::Copy { to: plain.clone(), all };
         match self.style {
-            Style::Rename => self.steps.extend([
-                Step::Rename(live.clone(), plain.clone()),
-                Step::Create(live),
-                Step::Reopen,
-            ]),
-            Style::CopyTruncate => self.steps.extend([
-                Step::Create(plain.clone()),
-                copy(false),
-                copy(true),
-                Step::Truncate,
-            ]),
+            Style::Rename => {
+                self.steps.extend([Step::Rename(live.clone(), plain.clone()), Step::Create(live), Step::Reopen])
+            }
+            Style::CopyTruncate => {
+                self.steps.extend([Step::Create(plain.clone()), copy(false), copy(true), Step::Truncate])
+            }
             Style::Dated => self.steps.push_back(Step::Reopen),
             Style::Delete => self.steps.extend([Step::Remove(live), Step::Reopen]),
             Style::Truncate => self.steps.push_back(Step::Truncate),
@@ -265,11 +240,8 @@ impl Writer {
                 self.offset = if self.keeps_offset { self.offset } else { 0 };
             }
             Step::Reopen => {
-                let suffix = if self.style == Style::Dated {
-                    format!(".2026-03-14_{}", self.rotations)
-                } else {
-                    String::new()
-                };
+                let suffix =
+                    if self.style == Style::Dated { format!(".2026-03-14_{}", self.rotations) } else { String::new() };
                 // The old file is closed first, so that its inode can be reused.
                 self.file = files.create(Path::new("/data/none"));
                 (self.file, self.offset, self.is_closed) =
@@ -280,10 +252,8 @@ impl Writer {
                     flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()),
                     files.names[&path(&name)].content(),
                 );
-                self.packed = (
-                    encoder.write_all(&content.bytes).and_then(|()| encoder.finish()).unwrap(),
-                    content.modified_ns,
-                );
+                self.packed =
+                    (encoder.write_all(&content.bytes).and_then(|()| encoder.finish()).unwrap(), content.modified_ns);
             }
             Step::WriteGzip { to, all } => {
                 let (file, (bytes, modified_ns)) = (files.create(&path(&to)), &self.packed);

@@ -37,14 +37,10 @@ struct Run {
 
 pub fn race(name: &str, job: Job, options: &Options) -> Result<()> {
     let (records, backlog) = (options.records, backlog(job, options.records)?);
-    let peers = [
-        options.fluent_bit.clone().map(Racer::FluentBit),
-        options.vector.clone().map(Racer::Vector),
-    ];
+    let peers = [options.fluent_bit.clone().map(Racer::FluentBit), options.vector.clone().map(Racer::Vector)];
     let racers: Vec<_> = [Racer::Edgebus].into_iter().chain(peers.into_iter().flatten()).collect();
     // In turns, so that a change in the machine's speed falls on all alike.
-    let (mut yardsticks, mut runs) =
-        (Vec::new(), Vec::from_iter(racers.iter().map(|_| Vec::new())));
+    let (mut yardsticks, mut runs) = (Vec::new(), Vec::from_iter(racers.iter().map(|_| Vec::new())));
     for _ in 0..options.runs.max(1) {
         yardsticks.push(yardstick(backlog.path())?);
         for (racer, runs) in racers.iter().zip(&mut runs) {
@@ -55,30 +51,21 @@ pub fn race(name: &str, job: Job, options: &Options) -> Result<()> {
     let runs: Vec<_> = runs.into_iter().map(|runs| middle(runs, |run| run.cpu)).collect();
 
     let megabytes = backlog.path().metadata()?.len() / 1_000_000;
-    println!(
-        "\n{name}: {records} records, {megabytes} MB; the yardstick, gzip -1, takes {yardstick:.2} CPU-seconds"
-    );
+    println!("\n{name}: {records} records, {megabytes} MB; the yardstick, gzip -1, takes {yardstick:.2} CPU-seconds");
     println!(
         "{:12}{:>16}{:>12}{:>14}{:>12}{:>14}",
         "", "records/CPU-s", "records/s", "peak RSS MiB", "yardsticks", "bytes/record"
     );
     for (racer, Run { cpu, wall, peak_rss_kib, wire_bytes }) in racers.iter().zip(&runs) {
-        let (per_cpu, per_wall) =
-            (records as f64 / cpu.as_secs_f64(), records as f64 / wall.as_secs_f64());
-        let (rss, cost, bytes) =
-            (mib(*peak_rss_kib), cpu.as_secs_f64() / yardstick, wire_bytes / records);
-        println!(
-            "{:12}{per_cpu:>16.0}{per_wall:>12.0}{rss:>14.1}{cost:>12.2}{bytes:>14}",
-            racer.name()
-        );
+        let (per_cpu, per_wall) = (records as f64 / cpu.as_secs_f64(), records as f64 / wall.as_secs_f64());
+        let (rss, cost, bytes) = (mib(*peak_rss_kib), cpu.as_secs_f64() / yardstick, wire_bytes / records);
+        println!("{:12}{per_cpu:>16.0}{per_wall:>12.0}{rss:>14.1}{cost:>12.2}{bytes:>14}", racer.name());
     }
     let own = runs[0].cpu.as_secs_f64();
     match racers.iter().zip(&runs).skip(1).min_by_key(|(_, run)| run.cpu) {
-        Some((peer, run)) => println!(
-            "{:.1}x {}, the faster peer in this run, per CPU-second",
-            run.cpu.as_secs_f64() / own,
-            peer.name()
-        ),
+        Some((peer, run)) => {
+            println!("{:.1}x {}, the faster peer in this run, per CPU-second", run.cpu.as_secs_f64() / own, peer.name())
+        }
         None if job.tls => {}
         None => {
             let recorded = PEER_YARDSTICKS[usize::from(job.gzip)];
@@ -121,12 +108,7 @@ fn backlog(job: Job, records: u64) -> Result<NamedTempFile> {
 fn yardstick(input: &Path) -> Result<Duration> {
     let before = children_cpu_time();
     ensure!(
-        Command::new("gzip")
-            .arg("-1")
-            .stdin(File::open(input)?)
-            .stdout(Stdio::null())
-            .status()?
-            .success(),
+        Command::new("gzip").arg("-1").stdin(File::open(input)?).stdout(Stdio::null()).status()?.success(),
         "gzip failed"
     );
     Ok(children_cpu_time() - before)
@@ -147,16 +129,12 @@ fn children_cpu_time() -> Duration {
 
 /// The backlog appears only once the collector has come to rest, so start-up is not timed.
 fn drain(racer: &Racer, job: Job, backlog: &Path, records: u64) -> Result<Run> {
-    let (site, identity) =
-        (Site::with(Receiver::start()), job.tls.then(|| Identity::signed("127.0.0.1")));
+    let (site, identity) = (Site::with(Receiver::start()), job.tls.then(|| Identity::signed("127.0.0.1")));
     let tally = Tally::start(identity.as_ref());
     identity.iter().try_for_each(|identity| fs::write(site.path("ca.pem"), &identity.trust))?;
     let mut command = racer.prepare(&site, tally.server.address, job)?;
-    let mut collector = if matches!(racer, Racer::Edgebus) {
-        site.start_with(&mut command)
-    } else {
-        site.launch(&mut command)
-    };
+    let mut collector =
+        if matches!(racer, Racer::Edgebus) { site.start_with(&mut command) } else { site.launch(&mut command) };
     let mut cpu_before = Duration::MAX;
     while cpu_before.abs_diff(collector.cpu_time()) > Duration::from_millis(20) {
         cpu_before = collector.cpu_time();
@@ -169,8 +147,7 @@ fn drain(racer: &Racer, job: Job, backlog: &Path, records: u64) -> Result<Run> {
         && arrived < records
     {
         ensure!(
-            eventually(|| tally.records() > arrived || collector.has_ended())
-                && !collector.has_ended(),
+            eventually(|| tally.records() > arrived || collector.has_ended()) && !collector.has_ended(),
             "{} stalls:\n{}",
             racer.name(),
             collector.log()
@@ -183,10 +160,6 @@ fn drain(racer: &Racer, job: Job, backlog: &Path, records: u64) -> Result<Run> {
         peak_rss_kib: collector.peak_rss_kib(),
         wire_bytes,
     };
-    ensure!(
-        tally.is_exactly(records),
-        "{} lost, repeated or did not label some records",
-        racer.name()
-    );
+    ensure!(tally.is_exactly(records), "{} lost, repeated or did not label some records", racer.name());
     Ok(run)
 }

@@ -34,24 +34,18 @@ pub fn steady() -> Result<()> {
     const SPAN_MS: u64 = 15_000;
     let tally = Tally::start(None);
     let site = site_sending_to(&format!("http://{}/logbus", tally.server.address), "");
-    let (collector, mut log, mut workload) =
-        (site.start(), site.open("game.log"), Workload::new(true));
+    let (collector, mut log, mut workload) = (site.start(), site.open("game.log"), Workload::new(true));
     let share = percent_of_a_core(&collector, || {
         let (began, mut line) = (Instant::now(), Vec::new());
         for written in 0..SPAN_MS * LINES_PER_MS {
-            std::thread::sleep(
-                Duration::from_millis(written / LINES_PER_MS).saturating_sub(began.elapsed()),
-            );
+            std::thread::sleep(Duration::from_millis(written / LINES_PER_MS).saturating_sub(began.elapsed()));
             line.clear();
             workload.write(&mut line, 1)?;
             log.write_all(&line)?;
         }
         Ok(())
     })?;
-    ensure!(
-        eventually(|| tally.is_exactly(SPAN_MS * LINES_PER_MS)),
-        "records are lost or repeated"
-    );
+    ensure!(eventually(|| tally.is_exactly(SPAN_MS * LINES_PER_MS)), "records are lost or repeated");
     println!(
         "\nsteady: 20,000 lines a second, one write each, cost {share:.1}% of a core; peak RSS {:.1} MiB",
         mib(collector.peak_rss_kib())
@@ -70,8 +64,7 @@ pub fn latency() -> Result<()> {
         Reply::Code(0)
     });
     let site = site_sending_to(&receiver.url(), "INTERVAL_SECONDS=0");
-    let (_collector, mut random, mut written) =
-        (site.start(), fastrand::Rng::with_seed(1), Vec::new());
+    let (_collector, mut random, mut written) = (site.start(), fastrand::Rng::with_seed(1), Vec::new());
     for seq in 0..LINES {
         // Bursts, with rests between them, over files that are new at first.
         pause_ms(if seq % 100 == 0 { random.u64(..1500) } else { random.u64(..20) });
@@ -79,15 +72,10 @@ pub fn latency() -> Result<()> {
         site.write(&format!("{}.log", random.u8(..100)), event(seq));
     }
     ensure!(eventually(|| receiver.count() == LINES as usize), "records are lost or repeated");
-    let mut delays: Vec<_> = arrivals
-        .lock()
-        .unwrap()
-        .iter()
-        .map(|&(seq, arrived)| (arrived - written[seq as usize]).as_millis())
-        .collect();
+    let mut delays: Vec<_> =
+        arrivals.lock().unwrap().iter().map(|&(seq, arrived)| (arrived - written[seq as usize]).as_millis()).collect();
     delays.sort_unstable();
-    let [median, p99, most] =
-        [50, 99, 100].map(|percent| delays[(delays.len() - 1) * percent / 100]);
+    let [median, p99, most] = [50, 99, 100].map(|percent| delays[(delays.len() - 1) * percent / 100]);
     println!(
         "\nlatency: {LINES} lines over 100 files reach the WAL in {median} ms at the median, {p99} ms at p99, {most} ms at most"
     );
@@ -109,9 +97,7 @@ pub fn idle() -> Result<()> {
             Ok(())
         })?;
         let (rss, peak) = (mib(collector.rss_kib()), mib(collector.peak_rss_kib()));
-        println!(
-            "idle: {files} files cost {share:.2}% of a core; RSS {rss:.1} MiB, peak {peak:.1} MiB"
-        );
+        println!("idle: {files} files cost {share:.2}% of a core; RSS {rss:.1} MiB, peak {peak:.1} MiB");
     }
     Ok(())
 }
@@ -128,11 +114,8 @@ pub fn restart() -> Result<()> {
         let (mut log, name) = (BufWriter::new(site.open("next")), format!("{}.log", seqs.end));
         seqs = seqs.end..seqs.end + LINES_PER_FILE;
         for seq in seqs.clone() {
-            let noise: String =
-                std::iter::repeat_with(|| random.alphanumeric()).take(1000).collect();
-            log.write_all(
-                event(seq).replace("}}", &format!(",\"noise\":\"{noise}\"}}}}")).as_bytes(),
-            )?;
+            let noise: String = std::iter::repeat_with(|| random.alphanumeric()).take(1000).collect();
+            log.write_all(event(seq).replace("}}", &format!(",\"noise\":\"{noise}\"}}}}")).as_bytes())?;
         }
         log.flush()?;
         site.rename("next", &name);
@@ -157,8 +140,7 @@ pub fn restart() -> Result<()> {
     let (size_before, began) = (last_segment.metadata()?.len(), Instant::now());
     let collector = site.launch(&mut site.command("run"));
     ensure!(
-        eventually(|| tally.records() > 0
-            && last_segment.metadata().is_ok_and(|now| now.len() > size_before)),
+        eventually(|| tally.records() > 0 && last_segment.metadata().is_ok_and(|now| now.len() > size_before)),
         "it does not get going"
     );
     let ready_ms = began.elapsed().as_millis();

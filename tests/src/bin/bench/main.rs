@@ -66,9 +66,7 @@ fn main() -> Result<()> {
     for case in cases {
         match case {
             Case::Te => drain::race("te", te, &options)?,
-            Case::TeNoUuid => {
-                drain::race("te-no-uuid", drain::Job { with_uuid: false, ..te }, &options)?
-            }
+            Case::TeNoUuid => drain::race("te-no-uuid", drain::Job { with_uuid: false, ..te }, &options)?,
             Case::TeGzip => drain::race("te-gzip", drain::Job { gzip: true, ..te }, &options)?,
             Case::TeHttps => drain::race("te-https", drain::Job { tls: true, ..te }, &options)?,
             Case::TeTenfold => drain::tenfold(te, options.records)?,

@@ -28,18 +28,10 @@ impl Racer {
     }
 
     /// Writes its config into the site. With TLS, the CA is the site's `ca.pem`.
-    pub fn prepare(
-        &self,
-        site: &Site,
-        receiver: SocketAddr,
-        Job { gzip, tls, .. }: Job,
-    ) -> Result<Command> {
-        let [logs, state, ca] =
-            ["logs", "state", "ca.pem"].map(|name| site.path(name).display().to_string());
-        let (url, compression) = (
-            format!("{}://{receiver}/logbus", if tls { "https" } else { "http" }),
-            if gzip { "gzip" } else { "none" },
-        );
+    pub fn prepare(&self, site: &Site, receiver: SocketAddr, Job { gzip, tls, .. }: Job) -> Result<Command> {
+        let [logs, state, ca] = ["logs", "state", "ca.pem"].map(|name| site.path(name).display().to_string());
+        let (url, compression) =
+            (format!("{}://{receiver}/logbus", if tls { "https" } else { "http" }), if gzip { "gzip" } else { "none" });
         let when = |condition, line: String| if condition { line } else { String::new() };
         fs::create_dir(&state)?;
         let (binary, name, config) = match self {
@@ -54,8 +46,8 @@ impl Racer {
             }
             Racer::FluentBit(binary) => {
                 fs::write(site.path("parsers.conf"), "[PARSER]\n name json\n format json\n")?;
-                let options = when(gzip, " compress gzip\n".to_owned())
-                    + &when(tls, format!(" tls on\n tls.ca_file {ca}\n"));
+                let options =
+                    when(gzip, " compress gzip\n".to_owned()) + &when(tls, format!(" tls on\n tls.ca_file {ca}\n"));
                 let config = format!(
                     "[SERVICE]\n flush 1\n log_level warn\n parsers_file parsers.conf\n storage.path {state}\n storage.checksum on\n\
                      [INPUT]\n name tail\n path {logs}/*.log\n read_from_head on\n refresh_interval 1\n parser json\n\

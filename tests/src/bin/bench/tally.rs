@@ -26,28 +26,20 @@ impl Tally {
     pub fn start(tls: Option<&Identity>) -> Tally {
         let counts = Arc::<Counts>::default();
         let shared = counts.clone();
-        let server =
-            Server::http(tls.map(|identity| identity.server.clone()), move |head, body| {
-                let body = read_body(head, body)?;
-                let (mut records, mut seq_sum) = (0, 0);
-                for at in memmem::find_iter(&body, b"\"seq\":") {
-                    let digits = body[at + b"\"seq\":".len()..]
-                        .iter()
-                        .take_while(|byte| byte.is_ascii_digit());
-                    (records, seq_sum) = (
-                        records + 1,
-                        seq_sum + digits.fold(0, |seq, digit| seq * 10 + u64::from(digit - b'0')),
-                    );
-                }
-                shared.labels.fetch_add(
-                    memmem::find_iter(&body, b"\"site\":\"edge7\"").count() as u64,
-                    Ordering::SeqCst,
-                );
-                shared.wire_bytes.fetch_add(head.body_bytes(), Ordering::SeqCst);
-                shared.seq_sum.fetch_add(seq_sum, Ordering::SeqCst);
-                shared.records.fetch_add(records, Ordering::SeqCst);
-                Ok(Answer::Send(response(200, r#"{"code":0}"#)))
-            });
+        let server = Server::http(tls.map(|identity| identity.server.clone()), move |head, body| {
+            let body = read_body(head, body)?;
+            let (mut records, mut seq_sum) = (0, 0);
+            for at in memmem::find_iter(&body, b"\"seq\":") {
+                let digits = body[at + b"\"seq\":".len()..].iter().take_while(|byte| byte.is_ascii_digit());
+                (records, seq_sum) =
+                    (records + 1, seq_sum + digits.fold(0, |seq, digit| seq * 10 + u64::from(digit - b'0')));
+            }
+            shared.labels.fetch_add(memmem::find_iter(&body, b"\"site\":\"edge7\"").count() as u64, Ordering::SeqCst);
+            shared.wire_bytes.fetch_add(head.body_bytes(), Ordering::SeqCst);
+            shared.seq_sum.fetch_add(seq_sum, Ordering::SeqCst);
+            shared.records.fetch_add(records, Ordering::SeqCst);
+            Ok(Answer::Send(response(200, r#"{"code":0}"#)))
+        });
         Tally { server, counts }
     }
 
@@ -57,8 +49,8 @@ impl Tally {
 
     /// Whether the records from 0 up to `count` came once each, with their label.
     pub fn is_exactly(&self, count: u64) -> bool {
-        let found = [&self.counts.records, &self.counts.labels, &self.counts.seq_sum]
-            .map(|found| found.load(Ordering::SeqCst));
+        let found =
+            [&self.counts.records, &self.counts.labels, &self.counts.seq_sum].map(|found| found.load(Ordering::SeqCst));
         found == [count, count, count * (count - 1) / 2]
     }
 }

@@ -69,8 +69,7 @@ pub(super) fn encode_body(chunk: &Chunk, out: &mut Vec<u8>) {
     out.extend_from_slice(chunk.ids.as_flattened());
     let start = out.len();
     out.resize(start + lz4_flex::block::get_maximum_output_size(chunk.records.data.len()), 0);
-    let length = lz4_flex::block::compress_into(&chunk.records.data, &mut out[start..])
-        .expect("there is room");
+    let length = lz4_flex::block::compress_into(&chunk.records.data, &mut out[start..]).expect("there is room");
     out.truncate(start + length);
 }
 
@@ -80,9 +79,8 @@ pub(super) fn decode_body(header: &Header, body: &[u8]) -> Option<Chunk> {
     let (ids, block) = rest.split_at_checked(records * size_of::<Id>())?;
     let data = lz4_flex::block::decompress(block, header.record_bytes as usize).ok()?;
     let ends = sums(columns.ends, u32::wrapping_add);
-    let consistent = ends.len() == records
-        && columns.offsets.len() == records
-        && ends.last() == Some(&(data.len() as u32));
+    let consistent =
+        ends.len() == records && columns.offsets.len() == records && ends.last() == Some(&(data.len() as u32));
     consistent.then(|| Chunk {
         origin: header.origin.clone(),
         records: Packed { data, ends },

@@ -59,12 +59,8 @@ impl WalReader {
         while offset < offsets.end {
             let (current, next_start) = {
                 let segments = &self.store.shared().segments;
-                let current =
-                    segments.range(..=offset).next_back().map(|(&start, &end)| start..end);
-                (
-                    current,
-                    segments.range(offset + 1..).next().map_or(offsets.end, |(&start, _)| start),
-                )
+                let current = segments.range(..=offset).next_back().map(|(&start, &end)| start..end);
+                (current, segments.range(offset + 1..).next().map_or(offsets.end, |(&start, _)| start))
             };
             let segment = match current.filter(|current| current.contains(&offset)) {
                 Some(current) => self.open(current)?,
@@ -75,10 +71,7 @@ impl WalReader {
                 offset = next_start;
                 continue;
             };
-            let frame = segment
-                .frames()
-                .from(offset)
-                .at(&segment_path(&self.store, segment.offsets.start))?;
+            let frame = segment.frames().from(offset).at(&segment_path(&self.store, segment.offsets.start))?;
             let intact_from = frame.as_ref().map_or(segment.offsets.end, |frame| frame.address);
             if intact_from > offset {
                 damage::note(&self.store, Some(segment.frames()), offset..intact_from)?;

@@ -14,9 +14,7 @@ impl Spans {
     }
 
     pub fn add(&mut self, Span { generation, mut from, mut to }: Span) {
-        while let Some(other) =
-            self.last_starting_by(generation, to).filter(|other| other.to >= from)
-        {
+        while let Some(other) = self.last_starting_by(generation, to).filter(|other| other.to >= from) {
             self.0.remove(&(generation, other.from));
             (from, to) = (from.min(other.from), to.max(other.to));
         }
@@ -25,9 +23,7 @@ impl Spans {
 
     pub fn remove(&mut self, Span { generation, from, to }: Span) {
         let mut kept = Vec::new();
-        while let Some(other) =
-            self.last_starting_by(generation, to).filter(|other| other.to > from)
-        {
+        while let Some(other) = self.last_starting_by(generation, to).filter(|other| other.to > from) {
             self.0.remove(&(generation, other.from));
             kept.extend([(other.from, from), (to, other.to)]);
         }

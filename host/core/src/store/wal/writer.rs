@@ -66,17 +66,9 @@ impl Wal {
             let (file, mut spans) = (store.disk.create(&path).at(&path)?, Spans::default());
             end.offset = start;
             let scanned = Frames::whole(&*file, start).at(&path)?.scan::<Header>(|frame| {
-                end = Place {
-                    offset: frame.end,
-                    record: frame.header.first_record + u64::from(frame.header.records),
-                };
+                end = Place { offset: frame.end, record: frame.header.first_record + u64::from(frame.header.records) };
                 surely_synced = frame.address - frame.header.unsynced_bytes;
-                frame
-                    .header
-                    .span
-                    .into_iter()
-                    .chain(replay(frame.header))
-                    .for_each(|span| spans.add(span));
+                frame.header.span.into_iter().chain(replay(frame.header)).for_each(|span| spans.add(span));
             });
             scanned.at(&path)?;
             last = Some((start, file, spans));
@@ -124,21 +116,13 @@ impl Wal {
     }
 
     /// After an error the entry is not in the log, and those before it still are.
-    pub fn append(
-        &mut self,
-        addition: Addition,
-        dead_letter_bytes: u64,
-        now: Now,
-    ) -> io::Result<()> {
+    pub fn append(&mut self, addition: Addition, dead_letter_bytes: u64, now: Now) -> io::Result<()> {
         assert!(self.roll_to.is_none(), "the intake rolls first");
         self.clear_debris()?;
         let Addition { mut chunk, span, changes } = addition;
         let origin = std::mem::take(&mut chunk.origin);
-        let header =
-            Header { dead_letter_bytes, origin, span, changes, ..self.header(&chunk, now) };
-        frame::encode(&mut self.frame, self.written.offset, &header, |body| {
-            encode_body(&chunk, body)
-        });
+        let header = Header { dead_letter_bytes, origin, span, changes, ..self.header(&chunk, now) };
+        frame::encode(&mut self.frame, self.written.offset, &header, |body| encode_body(&chunk, body));
         let written = self.file.write_at(&self.frame, self.written.offset - self.start);
         self.has_debris = written.is_err();
         written.at(&segment_path(&self.store, self.start))?;
@@ -187,9 +171,7 @@ impl Wal {
     fn clear_debris(&mut self) -> io::Result<()> {
         if self.has_debris {
             // A sync that fails here would drop unsynced entries unnoticed, so `sync` does that one.
-            self.file
-                .set_size(self.written.offset - self.start)
-                .at(&segment_path(&self.store, self.start))?;
+            self.file.set_size(self.written.offset - self.start).at(&segment_path(&self.store, self.start))?;
             if self.unsynced_bytes() == 0 {
                 self.file.sync().at(&segment_path(&self.store, self.start))?;
             }
@@ -228,9 +210,8 @@ impl Wal {
     /// The segments before `checkpoint` that no sink needs.
     pub fn spent_segments(&self, checkpoint: u64) -> Vec<u64> {
         let shared = self.store.shared();
-        let needed = |start: u64, end: u64| {
-            shared.needs.values().flatten().any(|need| need.start < end && start < need.end)
-        };
+        let needed =
+            |start: u64, end: u64| shared.needs.values().flatten().any(|need| need.start < end && start < need.end);
         let closed = shared.segments.range(..checkpoint.min(self.start));
         closed.filter(|&(&start, &end)| !needed(start, end)).map(|(&start, _)| start).collect()
     }
@@ -238,8 +219,7 @@ impl Wal {
     pub fn delete_segment(&mut self, start: u64) -> io::Result<()> {
         let path = segment_path(&self.store, start);
         self.store.disk.remove(&path).found().at(&path)?;
-        self.sealed_bytes -=
-            self.store.shared().segments.remove(&start).map_or(0, |end| end - start);
+        self.sealed_bytes -= self.store.shared().segments.remove(&start).map_or(0, |end| end - start);
         Ok(())
     }
 
@@ -249,27 +229,20 @@ impl Wal {
         let next = self.store.shared().segments.range(offset + 1..).next().map(|(&start, _)| start);
         let summary = match next {
             None => Some(Summary { segment: self.start, spans: self.spans.to_vec() }),
-            Some(next) => self
-                .read(next, |frames| frames.at::<Header>(next))?
-                .flatten()
-                .and_then(|first| first.header.summary),
+            Some(next) => {
+                self.read(next, |frames| frames.at::<Header>(next))?.flatten().and_then(|first| first.header.summary)
+            }
         };
         let Some(Summary { segment, spans }) = summary else { return Ok((Vec::new(), false)) };
         let mut lost = Spans::default();
         spans.into_iter().for_each(|span| lost.add(span));
         self.read(segment, |frames| {
-            frames.scan::<Header>(|frame| {
-                frame.header.span.into_iter().for_each(|span| lost.remove(span))
-            })
+            frames.scan::<Header>(|frame| frame.header.span.into_iter().for_each(|span| lost.remove(span)))
         })?;
         Ok((lost.to_vec(), segment <= offset))
     }
 
-    fn read<T>(
-        &self,
-        start: u64,
-        read: impl FnOnce(Frames<'_>) -> io::Result<T>,
-    ) -> io::Result<Option<T>> {
+    fn read<T>(&self, start: u64, read: impl FnOnce(Frames<'_>) -> io::Result<T>) -> io::Result<Option<T>> {
         let path = segment_path(&self.store, start);
         let file = self.store.disk.open(&path).found().at(&path)?;
         file.map(|file| read(Frames::whole(&*file, start)?)).transpose().at(&path)

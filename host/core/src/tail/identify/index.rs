@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::track::{Location, Track};
 use crate::disk::FileId;
 use crate::store::state::{Generation, Mark};
+use crate::tail::track::{Location, Track};
 
 /// Files with a common header all share a head. Comparing each with all would be quadratic.
 const SAME_HEAD_MAX: usize = 8;
@@ -40,14 +40,9 @@ impl Index {
             ids: tracks.iter().map(|(&generation, track)| (id_key(track.id), generation)).collect(),
             places: tracks
                 .iter()
-                .flat_map(|(&generation, track)| {
-                    place_keys(track).map(move |key| (key, generation))
-                })
+                .flat_map(|(&generation, track)| place_keys(track).map(move |key| (key, generation)))
                 .collect(),
-            heads: tracks
-                .iter()
-                .map(|(&generation, track)| (track.head.hash, generation))
-                .collect(),
+            heads: tracks.iter().map(|(&generation, track)| (track.head.hash, generation)).collect(),
             head_lengths: tracks.values().map(|track| track.head.offset as usize).collect(),
         }
     }
@@ -71,8 +66,6 @@ impl Index {
     /// The tracks whose known first bytes `head` starts with.
     pub fn with_head(&self, head: &[u8]) -> impl Iterator<Item = Generation> {
         let lengths = self.head_lengths.range(1..head.len() + 1);
-        lengths.flat_map(|&length| {
-            look_up(&self.heads, Mark::of_head(&head[..length]).hash).take(SAME_HEAD_MAX)
-        })
+        lengths.flat_map(|&length| look_up(&self.heads, Mark::of_head(&head[..length]).hash).take(SAME_HEAD_MAX))
     }
 }

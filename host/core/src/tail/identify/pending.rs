@@ -3,11 +3,11 @@
 use std::io;
 use std::time::Duration;
 
-use super::failure::Failure;
-use super::track::Location;
 use crate::clock::Tick;
 use crate::disk::{FileId, Stat};
 use crate::store::state::Generation;
+use crate::tail::failure::Failure;
+use crate::tail::track::Location;
 use crate::throttle::Throttle;
 
 /// An error this short is a lock or a rotation under way. Until then, the file's folder waits for it.
@@ -56,13 +56,7 @@ impl Pending {
             earlier.first_seen_at = now;
         }
         let changed = earlier.seen != seen;
-        Pending {
-            wanted,
-            seen,
-            changed,
-            changed_at: if changed { now } else { earlier.changed_at },
-            ..earlier
-        }
+        Pending { wanted, seen, changed, changed_at: if changed { now } else { earlier.changed_at }, ..earlier }
     }
 
     pub fn id(&self) -> FileId {
@@ -92,13 +86,7 @@ impl Pending {
         (self.failure, self.doubt) = (has_failed.then(|| Failure::after(self.failure, now)), doubt);
     }
 
-    pub fn set_unreadable(
-        &mut self,
-        location: &Location,
-        error: &io::Error,
-        now: Tick,
-        warnings: &mut Throttle,
-    ) {
+    pub fn set_unreadable(&mut self, location: &Location, error: &io::Error, now: Tick, warnings: &mut Throttle) {
         let reported = self.has_failed_long();
         if reported && !matches!(self.doubt, Doubt::Unreadable { reported: true }) {
             warnings.warn(now, format_args!("cannot read {location}: {error}; trying again"));
@@ -117,10 +105,7 @@ impl Pending {
     }
 
     pub fn is_unexamined(&self) -> bool {
-        matches!(
-            self.doubt,
-            Doubt::Unexamined | Doubt::Unreadable { reported: false } | Doubt::Unfinished { .. }
-        )
+        matches!(self.doubt, Doubt::Unexamined | Doubt::Unreadable { reported: false } | Doubt::Unfinished { .. })
     }
 
     /// Whether it may be a copy of the track whose end is not known.
