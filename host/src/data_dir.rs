@@ -40,7 +40,7 @@ impl DataDir {
         let stored = fs::read_to_string(root.join("format")).unwrap_or_default().trim().parse::<u32>();
         ensure!(
             !stored.as_ref().is_ok_and(|&format| format > FORMAT.into()),
-            "the data folder {} was written by a newer edgebus, in a format that this one cannot read; run that version",
+            "the data folder {} was written by a newer edgebus, which alone can read it; run that version",
             root.display()
         );
         if stored.is_err() {

@@ -47,9 +47,7 @@ pub fn run(config: Config, data_dir: &Path) -> Result<()> {
     })?;
     runtime.prune_cache();
     for appid in data_dir.appids()?.iter().filter(|&appid| !config.apps.iter().any(|app| app.id == *appid)) {
-        log::warn!(
-            "APPID {appid} is not in the config; whatever it has not delivered stays in the data folder until it is back"
-        );
+        log::warn!("APPID {appid} is not in the config; its backlog stays in the data folder until it is back");
     }
     log::info!(
         "edgebus {} is running with {}; data in {}",

@@ -53,18 +53,14 @@ impl<'a> Piece<'a> {
         Some((self.part(0..at), self.part(at + separator.len_utf8()..self.text.len())))
     }
 
-    /// Splits outside of double quotes and braces, and leaves out empty pieces.
+    /// Splits outside of double quotes, and leaves out empty pieces.
     fn split(self, is_separator: impl Fn(char) -> bool) -> Vec<Piece<'a>> {
-        let (mut pieces, mut from, mut closing) = (Vec::new(), 0, None);
+        let (mut pieces, mut from, mut is_quoted) = (Vec::new(), 0, false);
         for (at, character) in self.text.char_indices() {
-            match (closing, character) {
-                (Some(awaited), _) => closing = (character != awaited).then_some(awaited),
-                (None, '"') => closing = Some('"'),
-                (None, '{') => closing = Some('}'),
-                (None, _) if is_separator(character) => {
-                    pieces.push(self.part(std::mem::replace(&mut from, at + character.len_utf8())..at))
-                }
-                _ => {}
+            is_quoted ^= character == '"';
+            if !is_quoted && is_separator(character) {
+                pieces.push(self.part(from..at));
+                from = at + character.len_utf8();
             }
         }
         pieces.push(self.part(from..self.text.len()));
@@ -132,6 +128,9 @@ pub fn to_tree(text: &str) -> Result<Node, Problem> {
 fn read_lines(text: &str) -> Result<BTreeMap<&'static str, Piece<'_>>, Problem> {
     let known =
         || SINK_KEYS.map(|(key, _)| key).into_iter().chain(OTHER_KEYS).chain(UNSUPPORTED_KEYS).chain(IGNORED_KEYS);
+    let is_key = |(name, _): &(Piece<'_>, Piece<'_>)| {
+        name.text.chars().all(|character| character.is_alphanumeric() || "_-. ".contains(character))
+    };
     let (mut values, mut start) = (BTreeMap::new(), 0);
     for length in text.split_inclusive(['\n', '\r']).map(str::len) {
         let line = Piece { text, start: 0 }.part(start..start + length);
@@ -139,7 +138,7 @@ fn read_lines(text: &str) -> Result<BTreeMap<&'static str, Piece<'_>>, Problem> 
         if line.text.is_empty() || line.text.starts_with('#') {
             continue;
         }
-        let Some((name, value)) = line.split_once(|character| character == '=') else {
+        let Some((name, value)) = line.split_once(|character| character == '=').filter(is_key) else {
             let remedy = if line.text.starts_with('[') {
                 "a TOML config's name must end in .toml"
             } else {

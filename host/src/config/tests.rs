@@ -33,10 +33,10 @@ fn both_formats_give_one_model() {
 
 #[test]
 fn commas_separate_apps_and_spaces_their_paths() {
-    let text = "APPID=a, b\nTAIL_FILE=/a/dir_*/log.* \"/my logs/x,y\" ,\\\\\\\\b\\\\\\\\*.{log,txt} here.log\nPUSH_URL=http://h/logbus";
+    let text = "APPID=a, b\nTAIL_FILE=/a/dir_*/log.* \"/my logs/x,y\" ,\\\\\\\\b\\\\\\\\*.log here.log\nPUSH_URL=http://h/logbus";
     let summary = summary("logBus.conf", text);
     assert!(summary.contains(r#"a ["/a/dir_*/log.*", "/my logs/x,y"]"#), "{summary}");
-    assert!(summary.contains(r#"b ["/b/*.{log,txt}", "/etc/edgebus/here.log"]"#), "{summary}");
+    assert!(summary.contains(r#"b ["/b/*.log", "/etc/edgebus/here.log"]"#), "{summary}");
 }
 
 #[test]
@@ -84,7 +84,12 @@ fn an_error_shows_file_line_and_remedy() {
 
 #[test]
 fn credentials_reach_neither_an_error_nor_the_plugin() {
-    for line in ["PUSH_URL=ftp://me:hunter2@host/", "PUSH_URI=https://host/logbus?key=hunter2", "MY_PASSWORD=hunter2"] {
+    for line in [
+        "PUSH_URL=ftp://me:hunter2@host/",
+        "PUSH_URI=https://host/logbus?key=hunter2",
+        "MY_PASSWORD=hunter2",
+        "PUSH_URL: https://me:hunter2@host/?a=b",
+    ] {
         let error = parse("logBus.conf", format!("{BASIC}{line}")).err().unwrap().to_string();
         assert!(!error.contains("hunter2"), "{error}");
     }

@@ -162,7 +162,8 @@ impl Round {
         let is_clear = self.outbox.borrow_mut().clear_to_send(attempt);
         let outcome = if is_clear { instance.finish().await? } else { Outcome::NotSent };
         // A guest's memory never shrinks, so only a new instance gives back what a giant record took.
-        lane.instance = (!is_bloated).then_some(instance);
+        // One that has not sent still holds its body, and with that its spill file.
+        lane.instance = (is_clear && !is_bloated).then_some(instance);
         Ok(outcome)
     }
 }

@@ -359,12 +359,18 @@ fn starting_at_the_end_skips_only_what_was_there_the_first_time() {
 fn archives_that_cannot_be_read_are_named_and_never_pass_as_text() {
     let site = Site::tailing("*");
     site.write("a.zip", b"PK\x03\x04\n{}\n");
+    site.write("c.tar.gz", gzip(&format!("{:\0<257}ustar{:\0<250}{}", "app.log", "", events(10..20))));
     let mut corrupt = gzip(&events(0..3));
     let crc = corrupt.len() - 8;
     corrupt[crc] ^= 1;
     site.write("b.gz", corrupt);
     let log = site.expect(site.start(), 0..3);
-    assert!(log.contains("a.zip is a zip archive") && log.contains("b.gz is corrupt"), "{log}");
+    assert!(
+        ["a.zip is a zip archive", "b.gz is corrupt", "c.tar.gz is a tar archive"]
+            .iter()
+            .all(|text| log.contains(text)),
+        "{log}"
+    );
     assert_eq!(site.dead_letters("intake").len(), 0);
 }
 

@@ -217,6 +217,33 @@ fn a_receiver_that_refuses_everything_holds_the_data_and_says_why() {
 }
 
 #[test]
+fn data_that_was_refused_for_its_compression_is_delivered_once_that_is_changed() {
+    let site = site_with("compression = 'snappy'\nbatch = 50");
+    site.receiver.reply(|request| Reply::Code(if request.head.header("compress") == "snappy" { -1 } else { 0 }));
+    site.append("a.log", 0..200);
+    let collector = site.start();
+    collector.await_log("every record is refused: the receiver answered code -1: malformed data, or a snappy framing");
+    pause_ms(1500);
+    collector.stop();
+    site.configure("paths = ['logs/*']", "compression = 'gzip'");
+    site.expect(site.start(), 0..200);
+}
+
+#[test]
+fn good_records_behind_a_long_trickle_of_refused_ones_arrive() {
+    let site = site_with("");
+    site.receiver.reply(|request| Reply::Code(if request.seqs().iter().any(|&seq| seq < 100) { -1 } else { 0 }));
+    let collector = site.start();
+    for first in [0, 40, 80] {
+        site.append("a.log", first..first + 40);
+        pause_ms(700);
+    }
+    site.append("a.log", 120..200);
+    site.expect_unordered(collector, 100..200);
+    assert_eq!(site.dead_letters("sink-te").len(), 100);
+}
+
+#[test]
 fn a_413_splits_the_batch_and_sets_aside_only_a_record_that_is_too_large_alone() {
     let site = site_with("");
     site.receiver.reply(|request| if request.head.body_bytes() > 50_000 { Reply::Status(413) } else { Reply::Code(0) });

@@ -265,9 +265,7 @@ impl Intake {
         for span in spans {
             if !self.tailer.redo(span) {
                 let (from, to) = (span.from, span.to);
-                log::error!(
-                    "the lines from offset {from} to {to} of a file are lost: the WAL is damaged there, and the file is gone"
-                );
+                log::error!("bytes {from} to {to} of a file are lost: the WAL is damaged there, and the file is gone");
             }
         }
         if !notes.is_empty() {

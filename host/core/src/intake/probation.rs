@@ -65,8 +65,8 @@ impl Intake {
         }
         (probation.paused, probation.state.failures, self.others_unsaved) = (true, Some(0), true);
         log::error!(
-            "source {} is paused: its first {FAILURES_MAX} records all fail ({}). Fix its config and restart, and it starts \
-             over; or run `edgebus resume` to set them aside and go on",
+            "source {} is paused: its first {FAILURES_MAX} records all fail ({}). Fix its config and restart, \
+             and it starts over; or run `edgebus resume` to set them aside and go on",
             probation.name,
             example.unwrap_or_default(),
         );
@@ -85,12 +85,16 @@ impl Intake {
     }
 
     pub(super) fn resume_if_asked(&mut self) -> io::Result<()> {
-        let request = self.store.root().join(RESUME_FILE);
-        if !self.sources.iter().any(|source| source.paused)
-            || self.store.disk.remove(&request).found().at(&request)?.is_none()
-        {
+        // A request waits only for a pause that may be about to happen, not for some later mistake.
+        let is_undecided = |source: &Probation| source.state.failures.is_some() && !source.paused;
+        if self.tailer.has_unread() && self.sources.iter().any(is_undecided) {
             return Ok(());
         }
+        let request = self.store.root().join(RESUME_FILE);
+        if self.store.disk.stat(&request).is_err() {
+            return Ok(());
+        }
+        self.store.disk.remove(&request).at(&request)?;
         for (index, source) in self.sources.iter_mut().enumerate().filter(|(_, source)| source.paused) {
             (source.paused, source.state.failures, self.others_unsaved) = (false, None, true);
             self.tailer.resume(index);

@@ -63,7 +63,11 @@ impl Room {
             ),
             (false, true) => self.log.warn(
                 now,
-                format_args!("reading is paused: the disk of {root} is nearly full, with {} bytes free. It resumes when there is room", space.free_bytes),
+                format_args!(
+                    "reading is paused: the disk of {root} is nearly full, with {} bytes free. \
+                     It resumes when there is room",
+                    space.free_bytes
+                ),
             ),
             (true, false) => self.log.log(now, log::Level::Info, "there is room again, and reading has resumed"),
             _ => {}

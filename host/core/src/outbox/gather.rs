@@ -67,11 +67,20 @@ impl Gathering {
         Ok(())
     }
 
+    pub fn is_full(&self) -> bool {
+        self.full
+    }
+
     /// Closes the batch if it is full or due, or if it should not wait.
     pub fn close(&mut self, now: Tick, hurry: bool) -> Option<Batch> {
         self.due.filter(|&due| self.full || hurry || now >= due)?;
-        let batch =
-            Batch { offset: self.from.offset, records: self.from.record..self.to.record, plan: None, screened: false };
+        let batch = Batch {
+            offset: self.from.offset,
+            records: self.from.record..self.to.record,
+            plan: None,
+            screened: false,
+            refused: false,
+        };
         *self = Gathering::new(self.to);
         Some(batch)
     }

@@ -18,10 +18,10 @@ use self::gather::Gathering;
 use self::schedule::{Schedule, Verdict};
 use crate::chunk::{Chunk, GIANT_BYTES, Reject};
 use crate::clock::{Now, Tick};
-use crate::store::Store;
 use crate::store::dead_letters::{DeadLetters, Letter};
-use crate::store::journal::{Absence, Journal, JournalFile};
+use crate::store::journal::{Absence, Batch, Journal, JournalFile};
 use crate::store::wal::WalReader;
+use crate::store::{Place, Store};
 use crate::throttle::Throttle;
 
 /// No destination's size limit is this low, so one that says otherwise is refusing everything.
@@ -68,6 +68,8 @@ pub struct Outbox {
     batching: Batching,
     reader: WalReader,
     gathering: Gathering,
+    /// The last batch was closed before it was full.
+    last_was_short: bool,
     absences: Vec<Absence>,
     schedule: Schedule,
     file: JournalFile,
@@ -85,14 +87,19 @@ impl Outbox {
         batching: Batching,
         seed: u64,
     ) -> Outbox {
+        // The settings may be what was refused, and may have been mended since.
+        let replan = |batch: &Batch| {
+            if batch.refused { Batch { plan: None, screened: false, ..batch.clone() } } else { batch.clone() }
+        };
         Outbox {
             stage: format!("sink {name}"),
             reader: WalReader::new(&store),
             store,
             batching,
             gathering: Gathering::new(journal.next),
+            last_was_short: false,
             absences: journal.absences.clone(),
-            schedule: Schedule::new(journal.batches.clone(), seed),
+            schedule: Schedule::new(journal.batches.iter().map(replan).collect(), seed),
             file,
             dead_letters,
             dead_letter_bytes: journal.dead_letter_bytes,
@@ -132,11 +139,20 @@ impl Outbox {
 
     fn gather(&mut self, now: Now, hurry: bool) -> io::Result<()> {
         let (synced, pressed) = self.store.news();
+        let suspects = self.schedule.refuses_everything();
+        if suspects
+            && std::mem::take(&mut self.last_was_short)
+            && let Some(unsent) = self.schedule.take_back_unsent()
+        {
+            self.gathering = Gathering::new(Place { offset: unsent.offset, record: unsent.records.start });
+        }
         loop {
             let absence = self.absences.first().copied();
             let end = absence.map_or(synced, |absence| absence.from.offset);
             self.gathering.extend(&mut self.reader, end, &self.batching, now)?;
-            if let Some(batch) = self.gathering.close(now.tick, hurry || pressed || absence.is_some()) {
+            let is_short = !self.gathering.is_full() && absence.is_none();
+            if let Some(batch) = self.gathering.close(now.tick, hurry || pressed || suspects || absence.is_some()) {
+                self.last_was_short = is_short;
                 self.schedule.add(batch);
                 return Ok(());
             }
@@ -166,7 +182,11 @@ impl Outbox {
 
     /// Stores the batch, with its plan, so that a retry after a crash is the same batch.
     pub fn commit(&mut self, attempt: &Attempt) -> io::Result<()> {
-        self.schedule.batch_mut(attempt.records.start).plan.clone_from(&attempt.plan);
+        let batch = self.schedule.batch_mut(attempt.records.start);
+        // A probe settles nothing about the rest of its batch.
+        if batch.records == attempt.records {
+            (batch.plan, batch.refused) = (attempt.plan.clone(), false);
+        }
         self.save()
     }
 

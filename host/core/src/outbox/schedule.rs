@@ -4,7 +4,7 @@
 //! if it is refused on both sides of an acceptance, which a destination that refuses everything
 //! never brings about. Until then it is held, and the batches behind it go ahead. Once many records
 //! are held, the destination is the likelier fault: each slow round then tries the oldest held
-//! record, and one waiting record picked at random.
+//! record, and one waiting record: the newest, or one picked at random.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -58,6 +58,8 @@ struct Slot {
     /// Known once the plugin has seen the records.
     ordered: Option<bool>,
     doubt: Doubt,
+    /// It is as it was gathered, in this run.
+    is_whole: bool,
 }
 
 pub struct Schedule {
@@ -117,8 +119,16 @@ impl Schedule {
         wanted && now >= self.paused_until && self.slots.len() < BATCHES_MAX
     }
 
+    /// Takes back the last batch if it was never sent, so that it can be gathered again with what has
+    /// come since. Otherwise a trickle of refused records would use up the batches, one each round.
+    pub fn take_back_unsent(&mut self) -> Option<Batch> {
+        self.slots
+            .pop_if(|slot| slot.state == State::Waiting && slot.batch.plan.is_none() && slot.is_whole)
+            .map(|slot| slot.batch)
+    }
+
     pub fn add(&mut self, batch: Batch) {
-        self.slots.push(Slot::new(batch));
+        self.slots.push(Slot { is_whole: true, ..Slot::new(batch) });
         self.round_has_batch = true;
         if !self.refuses_everything() {
             // If the destination has recovered, the held records should still go first.
@@ -150,9 +160,11 @@ impl Schedule {
             return None;
         }
         let waiting: Vec<_> = self.slots.iter_mut().filter(|slot| slot.state == State::Waiting).collect();
-        let slot = self.random.choice(waiting)?;
+        // If the writer has been mended, the newest record is the one that shows it.
+        let newest = self.random.bool();
+        let slot = if newest { waiting.into_iter().next_back() } else { self.random.choice(waiting) }?;
         slot.state = State::Flying;
-        let record = self.random.u64(slot.batch.records.clone());
+        let record = if newest { slot.batch.records.end - 1 } else { self.random.u64(slot.batch.records.clone()) };
         Some(record..record + 1)
     }
 
@@ -207,6 +219,7 @@ impl Schedule {
             _ if self.condemns(records, verdict) => self.replace(index, []),
             Verdict::TooLarge | Verdict::Refused => {
                 let slot = &mut self.slots[index];
+                slot.batch.refused = verdict == Verdict::Refused;
                 if verdict == Verdict::Refused && slot.doubt == Doubt::None {
                     slot.doubt = Doubt::Refused;
                 }
@@ -240,8 +253,9 @@ impl Schedule {
         let slot = self.slots[index].clone();
         let part = |records| {
             let ordered = slot.ordered.filter(|ordered| !ordered);
-            Slot { batch: Batch { records, ..slot.batch.clone() }, ordered, ..slot }
+            Slot { batch: Batch { records, ..slot.batch.clone() }, ordered, is_whole: false, ..slot }
         };
+        self.slots.iter_mut().for_each(|slot| slot.is_whole = false);
         self.slots.splice(index..=index, parts.into_iter().filter(|part| !part.is_empty()).map(part));
     }
 
@@ -260,7 +274,7 @@ impl Schedule {
 
 impl Slot {
     fn new(batch: Batch) -> Slot {
-        Slot { batch, state: State::Waiting, ordered: None, doubt: Doubt::None }
+        Slot { batch, state: State::Waiting, ordered: None, doubt: Doubt::None, is_whole: false }
     }
 }
 
@@ -269,7 +283,7 @@ mod tests {
     use super::*;
 
     fn batch(records: Range<u64>) -> Batch {
-        Batch { offset: 0, records, plan: None, screened: false }
+        Batch { offset: 0, records, plan: None, screened: false, refused: false }
     }
 
     /// A destination and a clock around a schedule.

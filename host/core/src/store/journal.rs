@@ -37,6 +37,8 @@ pub struct Batch {
     pub plan: Option<Vec<u8>>,
     /// The records that the plugin itself refuses are in dead letters.
     pub screened: bool,
+    /// The destination refused its last attempt, so it holds no copy that a retry must match.
+    pub refused: bool,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]

@@ -39,12 +39,18 @@ impl Format {
             Format::Other(name)
         } else if head.starts_with(b"BZh") && head.get(4..10) == Some(b"1AY&SY") {
             Format::Other("bzip2")
+        } else if is_tar(head) {
+            Format::Other("tar")
         } else if magics.any(|magic| head.len() < magic.len() && magic.starts_with(head)) {
             Format::Blank
         } else {
             Format::Plain
         }
     }
+}
+
+pub fn is_tar(head: &[u8]) -> bool {
+    matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")) && head[..100].contains(&0)
 }
 
 /// How a gzip stream ended.
@@ -71,7 +77,7 @@ impl Content {
     }
 
     /// Replaces the content of `buffer` with up to `length` bytes from `offset`. With gzip, an
-    /// offset below the last one starts the decompression over.
+    /// offset well below the last one starts the decompression over.
     pub fn read_into(&mut self, buffer: &mut Vec<u8>, offset: u64, length: usize) -> io::Result<()> {
         let Some(inflater) = &mut self.inflater else {
             return self.file.read_into(buffer, offset, length);
@@ -79,12 +85,15 @@ impl Content {
         if offset < inflater.window_start {
             *inflater = Inflater::new(&self.file);
         }
-        let filled = inflater.fill(offset, offset + length as u64);
+        // The bytes before are kept too, since a mark there is often asked for next.
+        let keep_from = offset.saturating_sub(Mark::BYTES as u64).max(inflater.window_start);
+        let filled = inflater.fill(keep_from, offset + length as u64);
         if filled.is_err() {
             *inflater = Inflater::new(&self.file);
         }
         buffer.clear();
-        buffer.extend_from_slice(&inflater.window[..length.min(inflater.window.len())]);
+        let rest = inflater.window.get((offset - inflater.window_start) as usize..).unwrap_or_default();
+        buffer.extend_from_slice(&rest[..length.min(rest.len())]);
         filled
     }
 

@@ -241,7 +241,7 @@ impl Tailer {
 
     /// Has a span that the WAL has lost read again. Says whether its file is still there.
     pub fn redo(&mut self, Span { generation, from, to }: Span) -> bool {
-        let Some(track) = self.tracks.get(&generation).filter(|track| track.is_reachable()) else {
+        let Some(track) = self.tracks.get(&generation).filter(|track| track.reach != Reach::Gone) else {
             return false;
         };
         let mut progress = track.progress();

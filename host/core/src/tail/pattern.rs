@@ -1,10 +1,9 @@
 //! Path patterns, matched one folder level at a time so that only the folders that can hold a
 //! match are ever listed.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
-
-use globset::{GlobBuilder, GlobMatcher};
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
@@ -19,7 +18,7 @@ enum Step {
     /// `**`
     AnyFolders,
     /// There is no matcher for a name without wildcards.
-    Name { text: String, matcher: Option<GlobMatcher> },
+    Name { text: String, matcher: Option<glob::Pattern> },
 }
 
 impl Step {
@@ -27,22 +26,28 @@ impl Step {
         if text == "**" {
             return Ok(Step::AnyFolders);
         }
-        let glob = || GlobBuilder::new(text).case_insensitive(cfg!(windows)).literal_separator(true).build();
-        let glob = has_wildcard(text).then(glob).transpose().map_err(|error| error.kind().to_string())?;
-        Ok(Step::Name { text: text.to_owned(), matcher: glob.map(|glob| glob.compile_matcher()) })
+        // Within a name, two stars mean no more than one.
+        let glob = || glob::Pattern::new(&folded(text).replace("**", "*"));
+        let matcher = has_wildcard(text).then(glob).transpose().map_err(|error| error.msg.to_owned())?;
+        Ok(Step::Name { text: text.to_owned(), matcher })
     }
 
     fn matches(&self, name: &OsStr) -> bool {
         let Step::Name { text, matcher } = self else { return false };
+        let name = name.to_string_lossy();
+        let name = folded(&name);
         // A folder may really be called `[prod]`.
-        let same =
-            if cfg!(windows) { name.to_string_lossy().to_lowercase() == text.to_lowercase() } else { *name == **text };
-        same || matcher.as_ref().is_some_and(|matcher| matcher.is_match(name))
+        name == folded(text) || matcher.as_ref().is_some_and(|matcher| matcher.matches(&name))
     }
 }
 
+/// Windows ignores letter case in names.
+fn folded(name: &str) -> Cow<'_, str> {
+    if cfg!(windows) { name.to_lowercase().into() } else { name.into() }
+}
+
 fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?', '[', '{'])
+    text.contains(['*', '?', '['])
 }
 
 impl Pattern {
@@ -105,7 +110,7 @@ impl Pattern {
 
     pub fn matches(&self, path: &Path) -> bool {
         let mut names = path.iter();
-        let same = |one: &OsStr, other: &OsStr| one == other || (cfg!(windows) && one.eq_ignore_ascii_case(other));
+        let same = |one: &OsStr, other: &OsStr| folded(&one.to_string_lossy()) == folded(&other.to_string_lossy());
         if !self.root.iter().all(|root| names.next().is_some_and(|name| same(root, name))) {
             return false;
         }
@@ -141,7 +146,8 @@ mod tests {
             ("/a/**/*.log", "/a/b/c/x.log", true),
             ("/a/**/b/**/x", "/a/b/b/c/x", true),
             ("/a/**", "/a/b/x", true),
-            ("/a/[prod]/x.{log,txt}", "/a/[prod]/x.txt", true),
+            ("/a/[prod]/x**.txt", "/a/[prod]/x1.txt", true),
+            ("/a/服?/[甲乙].log", "/a/服一/乙.log", true),
             ("./logs/x", "/base[1]/logs/x", true),
             ("logs/x", "/base1/logs/x", false),
         ];

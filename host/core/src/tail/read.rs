@@ -178,7 +178,12 @@ impl Tailer {
             }
         }
         if progress == before {
-            self.track_mut(generation).rest = rest;
+            let track = self.track_mut(generation);
+            if std::mem::replace(&mut track.rest, rest) == rest {
+                // Another read would give the same. The file has shrunk, which a survey will show.
+                track.cleared = false;
+                self.flagged.insert(generation);
+            }
             return Ok(None);
         }
 

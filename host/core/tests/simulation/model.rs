@@ -104,6 +104,10 @@ impl Model {
             Some(_) => (false, Outcome::Retry("503".to_owned())),
             None => (true, Outcome::Delivered),
         };
+        if matches!(outcome, Outcome::Rejected(_)) {
+            // What was refused is not at the destination, so it may be planned anew.
+            attempt.records.clone().for_each(|record| _ = destination.batches.remove(&record));
+        }
         trace!("  sink {sink} sends {:?}: {outcome:?}", attempt.records);
         for Sent { line, record, .. } in sent.iter().filter(|_| stores) {
             let is_ordered = kind(line) == "user";

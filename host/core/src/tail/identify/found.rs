@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::disk::{Disk, File, Stat};
 use crate::store::state::Mark;
-use crate::tail::content::{Content, Format};
+use crate::tail::content::{Content, Format, is_tar};
 use crate::tail::track::Location;
 
 pub struct Found {
@@ -50,11 +50,14 @@ impl Found {
     pub fn sample(&self, disk: &dyn Disk) -> io::Result<Sample> {
         let mut content = Content::new(self.open(disk)?, false);
         let mut head = content.head()?;
-        let format = Format::of(&head);
+        let mut format = Format::of(&head);
         match format {
             Format::Gzip => {
                 content = Content::new(content.file().clone(), true);
                 head = content.head()?;
+                if is_tar(&head) {
+                    format = Format::Other("tar");
+                }
             }
             Format::Blank => head.clear(),
             _ => {}
