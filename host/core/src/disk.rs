@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -71,6 +71,8 @@ pub trait Disk: Send + Sync {
     /// Opens for reading and writing. Creates the file if it is missing, and empties nothing.
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>>;
     fn stat(&self, path: &Path) -> io::Result<Stat>;
+    /// Where a link leads. `None` for anything else.
+    fn link_target(&self, path: &Path) -> Option<PathBuf>;
     fn list(&self, folder: &Path, visit: &mut dyn FnMut(Listed<'_>)) -> io::Result<()>;
     /// Succeeds if the folder is there already.
     fn create_folder(&self, path: &Path) -> io::Result<()>;
@@ -91,6 +93,8 @@ pub trait File: Send + Sync {
     /// After a failure, what was written since the last success may never reach the disk.
     fn sync(&self) -> io::Result<()>;
     fn stat(&self) -> io::Result<Stat>;
+    /// Whether a deleted file is known to be open for writing somewhere.
+    fn has_writer(&self) -> bool;
 }
 
 impl dyn File {

@@ -7,7 +7,7 @@ mod system;
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -71,6 +71,10 @@ impl Disk for SystemDisk {
         Ok(with_some_id(system::stat_path(path)?, || hash(path.as_os_str())))
     }
 
+    fn link_target(&self, path: &Path) -> Option<PathBuf> {
+        fs::read_link(path).and_then(|_| fs::canonicalize(path)).ok()
+    }
+
     fn list(&self, folder: &Path, visit: &mut dyn FnMut(Listed<'_>)) -> io::Result<()> {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
@@ -124,6 +128,10 @@ impl File for SystemFile {
 
     fn sync(&self) -> io::Result<()> {
         self.file.sync_data()
+    }
+
+    fn has_writer(&self) -> bool {
+        system::has_writer(&self.file)
     }
 
     fn stat(&self) -> io::Result<Stat> {

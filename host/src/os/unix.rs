@@ -37,6 +37,23 @@ pub fn stat_file(file: &File) -> io::Result<Stat> {
     file.metadata().map(stat)
 }
 
+/// Linux grants a read lease only while nobody has the file open for writing. It takes the file's
+/// owner, or root, to ask.
+#[cfg(target_os = "linux")]
+pub fn has_writer(file: &File) -> bool {
+    // SAFETY: the call takes an open descriptor and two integers.
+    let lease =
+        |kind: libc::c_int| unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(file), libc::F_SETLEASE, kind) };
+    let is_refused = lease(libc::F_RDLCK) != 0 && io::Error::last_os_error().kind() == ErrorKind::WouldBlock;
+    lease(libc::F_UNLCK);
+    is_refused
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn has_writer(_: &File) -> bool {
+    false
+}
+
 pub fn listed_index(entry: &DirEntry) -> Option<u64> {
     Some(entry.ino())
 }

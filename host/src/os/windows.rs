@@ -90,6 +90,11 @@ pub fn stat_file(file: &File) -> io::Result<Stat> {
     })
 }
 
+/// Holding on to a deleted file would keep its name taken, so nobody asks.
+pub fn has_writer(_: &File) -> bool {
+    false
+}
+
 pub fn listed_index(_: &DirEntry) -> Option<u64> {
     None
 }

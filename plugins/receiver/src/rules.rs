@@ -7,13 +7,15 @@ use edgebus_sdk::Order;
 
 use crate::shape::Fields;
 
+const TYPE_RULE: &str = "must be a track or user_ type (for records that are no TE events, set TE_FORMAT=false or \
+                         te_format = false)";
 const ID_CHARS_MAX: usize = 128;
 const EVENT_NAME_BYTES_MAX: usize = 50;
 
 #[inline]
 pub fn check(fields: &Fields<'_>) -> Result<(), String> {
     let Some(operation) = fields.operation else {
-        return broken(fields, "#type", TopKey::Type, "must be track, track_update, track_overwrite or a user_ type");
+        return broken(fields, "#type", TopKey::Type, TYPE_RULE);
     };
     if !fields.get(TopKey::Time).and_then(text).is_some_and(|time| is_time(&time)) {
         return broken(

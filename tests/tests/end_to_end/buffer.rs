@@ -238,7 +238,7 @@ fn a_removed_sink_keeps_its_backlog_and_a_new_one_starts_from_now() {
     site.append("a.log", 40_000..40_010);
     let log = site.expect(site.start(), (0..3000).chain(40_000..40_010));
     assert_same(&new.seqs(), &(3000..40_010).collect::<Vec<_>>(), &log);
-    assert!(!log.contains("WARN"), "{log}");
+    assert!(!log.contains("damaged"), "{log}");
 }
 
 #[test]

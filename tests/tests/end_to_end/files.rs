@@ -275,6 +275,80 @@ fn a_file_replaced_by_a_longer_version_goes_on_where_it_was() {
 }
 
 #[test]
+fn a_longer_version_is_not_sent_under_its_temporary_name() {
+    let (site, collector) = delivered_ten("*");
+    site.append(".app.log.Xy12ab", 0..15);
+    pause_ms(2500);
+    site.rename(".app.log.Xy12ab", "app.log");
+    site.expect(collector, 0..15);
+}
+
+#[test]
+fn unix_a_folder_that_is_restored_from_a_copy_is_not_sent_again() {
+    let site = Site::tailing("game/*.log");
+    site.append("game/app.log", 0..20_000);
+    let collector = site.start();
+    site.await_count(20_000);
+    site.rename("game", "away");
+    pause_ms(1500);
+    site.append("game/app.log", 0..5000);
+    pause_ms(600);
+    site.append("game/app.log", 5000..20_000);
+    site.append("game/app.log", 20_000..20_010);
+    site.expect(collector, 0..20_010);
+}
+
+#[test]
+fn a_file_rotated_into_a_folder_below_while_stopped_is_finished_there() {
+    for rotate in [Site::rename, Site::copy_and_truncate] {
+        let (site, collector) = delivered_ten("app.log");
+        collector.stop();
+        site.append("app.log", 10..15);
+        fs::create_dir(site.log("old")).unwrap();
+        rotate(&site, "app.log", "old/app.log.1");
+        site.append("app.log", 15..20);
+        site.expect(site.start(), 0..20);
+    }
+}
+
+#[test]
+fn unix_the_old_target_of_a_link_that_moved_while_stopped_is_finished() {
+    let site = Site::tailing("links/current");
+    site.append("data/1", 0..5);
+    fs::create_dir(site.log("links")).unwrap();
+    symlink("../data/1", site.log("links/current")).unwrap();
+    site.finish(site.start(), 5);
+    site.append("data/1", 5..8);
+    site.append("data/2", 8..12);
+    site.remove("links/current");
+    symlink("../data/2", site.log("links/current")).unwrap();
+    site.expect(site.start(), 0..12);
+}
+
+#[test]
+fn unix_a_deleted_file_is_followed_for_as_long_as_its_writer_has_it_open() {
+    let (site, collector) = delivered_ten("app.log");
+    let mut log = site.open("app.log");
+    site.remove("app.log");
+    pause_ms(6500);
+    log.write_all(events(10..12).as_bytes()).unwrap();
+    drop(log);
+    assert!(eventually(|| !collector.open_files().iter().any(|path| path.contains("app.log"))));
+    site.expect(collector, 0..12);
+}
+
+#[test]
+fn another_programs_log_with_a_similar_name_is_left_alone() {
+    let (site, collector) = delivered_ten("app.log");
+    collector.stop();
+    pause_ms(30);
+    ["app.2.log", "app-2.log", "app.log.tmp"].iter().for_each(|name| site.append(name, 100..110));
+    site.rename("app.log", "app.log.1");
+    site.append("app.log", 10..20);
+    site.expect(site.start(), 0..20);
+}
+
+#[test]
 fn the_same_lines_written_again_after_a_truncation_are_new_events() {
     let (site, collector) = delivered_ten("app.log");
     File::create(site.log("app.log")).unwrap();

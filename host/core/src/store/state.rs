@@ -85,6 +85,8 @@ pub struct Redo {
 pub struct History {
     /// The path that it was written under, once it has been rotated away from there.
     pub home: Option<String>,
+    /// If its path is a link, where that led when the file was found.
+    pub link_target: Option<String>,
     /// For a gzip file, a mark in its compressed bytes.
     pub gzip: Option<Mark>,
     /// The end of a copy that was seen beside the file. Reading may pass it, and then this is all
@@ -92,6 +94,8 @@ pub struct History {
     pub copy_end: Option<Mark>,
     /// The file with `id` holds other content now.
     pub truncated: bool,
+    /// It lost its name because its whole folder went.
+    pub left_with_folder: bool,
     /// When it was found to have no name.
     pub gone_ms: Option<u64>,
 }

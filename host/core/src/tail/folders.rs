@@ -46,6 +46,10 @@ pub struct Folder {
     /// Its id and time when last listed, and when that pair was first seen.
     pub stamp: Option<(FileId, i64, Tick)>,
     listed_at: Tick,
+    /// When it came, or came back, if that was after the first survey.
+    pub appeared_at: Option<Tick>,
+    /// Listing it fails, and the log has said so.
+    is_failing: bool,
     /// Compare its stamp in the next survey.
     pub check: bool,
     /// List it in the next survey.
@@ -163,10 +167,15 @@ impl Tailer {
         let mut queue: BTreeSet<_> = due.map(|(path, _)| path.clone()).collect();
         while let Some(path) = queue.pop_first() {
             let before = found.len();
-            if let Err(error) = self.list_folder(&path, now, &mut found, &mut queue) {
+            let listed = self.list_folder(&path, now, &mut found, &mut queue);
+            let Some(folder) = self.folders.get_mut(&path) else { continue };
+            let was_failing = std::mem::replace(&mut folder.is_failing, listed.is_err());
+            if let Err(error) = listed {
                 found.truncate(before);
-                self.folders.entry(path.clone()).and_modify(|folder| folder.stale = true);
-                self.warnings.warn(now.tick, format_args!("cannot list {}: {error}; trying again", path.display()));
+                folder.stale = true;
+                if !was_failing {
+                    self.warnings.warn(now.tick, format_args!("cannot list {}: {error}; trying again", path.display()));
+                }
             }
         }
         found
@@ -193,7 +202,9 @@ impl Tailer {
         if !folder.is_unsettled() && folder.stamp_is(stat.id, stat.modified_ns) {
             return Ok(());
         }
-        self.folders_changed |= folder.stamp.is_none_or(|stamp| stamp.0 != stat.id);
+        if folder.stamp.is_none_or(|stamp| stamp.0 != stat.id) {
+            (self.folders_changed, folder.appeared_at) = (true, self.has_surveyed.then_some(now.tick));
+        }
         if folder.stamp.is_none_or(|stamp| (stamp.0, stamp.1) != (stat.id, stat.modified_ns)) {
             folder.stamp = Some((stat.id, stat.modified_ns, now.tick));
         }

@@ -44,6 +44,7 @@ impl Tailer {
             let home = Some(track.home())
                 .filter(|home| (renamed || track.history().home.is_some()) && home.key() != file.location.key());
             let rare = track.rare();
+            rare.history.left_with_folder = false;
             (rare.history.home, rare.history.gone_ms, rare.held) = (home.map(|home| home.to_string()), None, None);
             self.unsaved.insert(generation);
         }
@@ -140,8 +141,14 @@ impl Tailer {
     /// Goes on through their handles with the lost tracks that have one.
     pub(super) fn hold_lost(&mut self, now: Now) {
         for generation in self.lost.clone() {
-            let is_lost = self.tracks.get(&generation).is_some_and(|track| track.reach == Reach::Lost);
-            let Some(file) = self.handles.get(generation).filter(|_| is_lost) else { continue };
+            let Some(track) = self.tracks.get_mut(&generation).filter(|track| track.reach == Reach::Lost) else {
+                continue;
+            };
+            let folder = self.folders.get(&track.location.folder);
+            if folder.is_none_or(|folder| folder.stamp.is_none() || folder.appeared_at == Some(now.tick)) {
+                track.rare().history.left_with_folder = true;
+            }
+            let Some(file) = self.handles.get(generation) else { continue };
             let deleted = file.stat().is_ok_and(|stat| stat.deleted);
             let track = self.track_mut(generation);
             (track.reach, track.changed_at, track.rare().held) = (Reach::Held, now.tick, Some((now.unix_ms, deleted)));
@@ -159,7 +166,7 @@ impl Tailer {
                 continue;
             };
             let in_doubt = self.folders.get(&track.location.folder).is_some_and(Folder::may_hide_a_copy);
-            if in_doubt || self.handles.get(generation).is_some() {
+            if in_doubt || self.handles.get(generation).is_some() || self.reopen_elsewhere(generation, now.tick) {
                 self.lost.push(generation);
             } else {
                 self.report_gone(generation, now.tick);
@@ -215,7 +222,9 @@ impl Tailer {
                 false => MOVED_LINGER,
             };
             let is_stored = track.cleared && track.rest == Rest::Nothing && !self.unsynced.contains_key(generation);
-            track.reach == Reach::Held && is_stored && now.tick - track.changed_at >= linger
+            let is_still_open =
+                || track.is_deleted() && self.handles.get(*generation).is_some_and(|file| file.has_writer());
+            track.reach == Reach::Held && is_stored && now.tick - track.changed_at >= linger && !is_still_open()
         };
         for generation in self.handles.pinned().filter(is_done).collect::<Vec<_>>() {
             self.bury(generation, now);

@@ -18,6 +18,7 @@
 //! is remembered. So a copy-and-truncate rotation repeats no line, wherever it is interrupted.
 
 mod content;
+mod elsewhere;
 mod failure;
 mod folders;
 mod handles;

@@ -7,6 +7,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 const SEPARATORS: [char; 3] = ['.', '-', '_'];
 
+const ENDINGS: [&str; 8] = [".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".old", ".bak"];
+const EPOCH_DIGITS: usize = 10;
+
 pub fn without_gz(name: &str) -> &str {
     name.strip_suffix(".gz").unwrap_or(name)
 }
@@ -21,31 +24,65 @@ pub fn shares_stem(name: &str, other: &str) -> bool {
     name.strip_prefix(stem(other)).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
 }
 
-/// The same for names that differ only in dates and numbers.
+/// The same for names that differ only in dates, numbers and what rotation adds.
 pub fn series(name: &str) -> u64 {
-    let letters: String = without_gz(name).chars().filter(|c| !c.is_ascii_digit() && !SEPARATORS.contains(c)).collect();
+    let name = without_endings(name);
+    let unstamped = stamp(name).map_or(name.into(), |stamp| [&name[..stamp.start], &name[stamp.end..]].concat());
+    let letters: String = unstamped.chars().filter(|c| !c.is_ascii_digit() && !SEPARATORS.contains(c)).collect();
     xxh3_64(letters.as_bytes())
 }
 
-/// The names that rotation may have turned into this one: `app.log` for `app.log.2.gz`,
-/// `app.log-20260314`, `app-2026-03-14.log` and `app.2.log`. Not for `app-2.log`, which is as
-/// likely another worker's.
-pub fn rotated_from(name: &str) -> Vec<String> {
-    let plain = without_gz(name);
-    let mut names = Vec::new();
-    if plain != name {
-        names.push(plain.to_owned());
+/// Takes off what compressors and backups add.
+fn without_endings(mut name: &str) -> &str {
+    while let Some(shorter) =
+        ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).filter(|rest| !rest.is_empty())
+    {
+        name = shorter;
     }
-    let unnumbered = without_number(plain);
-    names.extend(unnumbered.map(str::to_owned));
-    let plain = unnumbered.filter(|rest| Dated::of(rest).is_some()).unwrap_or(plain);
-    if let Some(Dated { place, .. }) = Dated::of(plain) {
-        names
-            .extend(plain[..place.start].strip_suffix(SEPARATORS).map(|before| [before, &plain[place.end..]].concat()));
+    name
+}
+
+/// The place of a date or an epoch time, with the time of day and the numbers that follow it.
+fn stamp(name: &str) -> Option<Range<usize>> {
+    let bytes = name.as_bytes();
+    let is_epoch = |at: &usize| bytes[*at..].iter().take_while(|byte| byte.is_ascii_digit()).count() >= EPOCH_DIGITS;
+    let start = Dated::of(name).map(|dated| dated.place.start).or_else(|| (0..bytes.len()).find(is_epoch))?;
+    let mut end = start;
+    loop {
+        match bytes[end..] {
+            [b'0'..=b'9', ..] | [b'-' | b'_' | b'.' | b':' | b'+' | b'T' | b' ', b'0'..=b'9', ..] => end += 1,
+            [b'Z'] | [b'Z', b'.', ..] => return Some(start..end + 1),
+            _ => return Some(start..end),
+        }
+    }
+}
+
+/// The names that rotation may have turned into this one: `app.log` for `app.log.2.gz`,
+/// `app.log.old`, `app.log-20260314`, `app-2026-03-14T09-00-00.log` and `app.2.log`. Not for
+/// `app-2.log`, which is as likely another worker's.
+pub fn rotated_from(name: &str) -> Vec<String> {
+    let (plain, mut names) = (without_endings(name), Vec::new());
+    names.extend((plain != name).then(|| plain.to_owned()));
+    names.extend(without_number(plain).map(str::to_owned));
+    if let Some(stamp) = stamp(plain) {
+        let (before, after) = (&plain[..stamp.start], &plain[stamp.end..]);
+        let before = before.strip_suffix(SEPARATORS).unwrap_or(before);
+        names.extend((!before.is_empty()).then(|| [before, after].concat()));
+        // Tomcat adds an extension of its own.
+        names.extend((before.contains('.') && !after.is_empty()).then(|| before.to_owned()));
     } else if let Some((before, extension)) = plain.rsplit_once('.') {
         names.extend(without_number(before).map(|before| format!("{before}.{extension}")));
     }
     names
+}
+
+/// Whether the name is like `app.2.log`, which some loggers rotate to and others give each process.
+pub fn has_inner_number(name: &str) -> bool {
+    let plain = without_endings(name);
+    let is_numbered = |name| without_number(name).is_some();
+    stamp(plain).is_none()
+        && !is_numbered(plain)
+        && plain.rsplit_once('.').is_some_and(|(before, _)| is_numbered(before))
 }
 
 /// Takes `.2` off the end.
@@ -111,7 +148,7 @@ pub struct Age {
 impl Age {
     /// `rotated` says that the file is known to have left the name it was written under.
     pub fn of(name: &str, rotated: bool, modified_ns: i64) -> Age {
-        let plain = without_gz(name);
+        let plain = without_endings(name);
         let dated = Dated::of(plain).map(|dated| dated.order);
         let last_number =
             plain.rsplit(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok()).unwrap_or(0);
@@ -132,7 +169,9 @@ mod tests {
 
     #[test]
     fn a_series_sorts_oldest_first() {
-        let all: [&[&str]; 5] = [
+        let all: [&[&str]; 7] = [
+            &["app-2026-03-14T09-00-00.000.log", "app-2026-03-14T10-00-00.000.log", "app.log"],
+            &["app.log.old", "app.log"],
             &["log.2026-03-09_2", "log.2026-03-09_10", "log.2026-03-10_0"],
             &["a.log.2026-03-14-09", "a.log.2026-03-14-09_0", "a.log.2026-03-14-10"],
             &["app.log.10.gz", "app.log.2.gz", "app.log.1", "app.log"],
@@ -147,23 +186,14 @@ mod tests {
 
     #[test]
     fn a_rotated_name_leads_back_to_the_live_one() {
-        let rotated = [
-            "app.log.1",
-            "app.log.2.gz",
-            "app.log.gz",
-            "app.log-20260314",
-            "app.log.2026-03-14_09",
-            "app.log.2026-03-14.3",
-        ];
-        for name in rotated.into_iter().chain([
-            "app-2026-03-14.log",
-            "app-2026-03-14-2.log.gz",
-            "app.2026-03-14.0.log",
-            "app.2.log",
-        ]) {
+        let rotated = "app.log.1 app.log.2.gz app.log.gz app.log.1.xz app.log.old app.log.1.bak app.2.log app.log-20260314 \
+                       app.log20260314 app.log.2026-03-14_09 app.log.2026-03-14.3 app.log.2026-03-14T10:00:00Z \
+                       app.log-1798900000 app.log.2026-03-14.txt app-2026-03-14-2.log.gz app.2026-03-14.0.log \
+                       app-2026-03-14T10-00-00.000.log app.2026-03-14_10-00-00_123456.log app20260314.log";
+        for name in rotated.split_whitespace() {
             assert!(rotated_from(name).contains(&"app.log".to_owned()), "{name}");
         }
-        for name in ["app-2.log", "app2.log", "app.log.bak", "app.log", "app.log_2", "深2026.log"] {
+        for name in ["app-2.log", "app2.log", "app.log.tmp", "app.log", "app.log_2", "深2026.log"] {
             assert!(!rotated_from(name).contains(&"app.log".to_owned()), "{name}");
         }
     }

@@ -39,7 +39,8 @@ impl Tailer {
             progress.read = self.last_line_end(source, sample, file.stat.size)?;
         }
         let home = home.filter(|home| *home != file.location).map(|home| home.to_string());
-        let history = History { home, gzip: sample.compressed_end()?, ..History::default() };
+        let link_target = self.disk.link_target(&file.location.path()).map(|target| target.display().to_string());
+        let history = History { home, link_target, gzip: sample.compressed_end()?, ..History::default() };
         let state = FileState { path: String::new(), id: file.stat.id, seen, start: progress.read, progress, history };
         // Taking over from the empty file that it was is one change, which no crash can halve.
         let was_blank = |other: &Generation| {

@@ -235,6 +235,10 @@ impl Tailer {
     }
 
     fn report_idle_sources(&self) {
+        // Those get a message of their own.
+        if self.folders.values().any(|folder| folder.stale || !folder.pending.is_empty()) {
+            return;
+        }
         for (index, source) in self.sources.iter().enumerate() {
             if self.tracks.values().any(|track| track.source == Some(index as u16) && track.is_reachable()) {
                 continue;

@@ -17,7 +17,15 @@ use crate::store::state::{FileState, History, Mark, Progress, Redo};
 /// How long a writer may take to flush one file after it has begun the next.
 const LAST_FLUSH: Duration = Duration::from_secs(1);
 
-static NO_HISTORY: History = History { home: None, gzip: None, copy_end: None, truncated: false, gone_ms: None };
+static NO_HISTORY: History = History {
+    home: None,
+    link_target: None,
+    gzip: None,
+    copy_end: None,
+    truncated: false,
+    left_with_folder: false,
+    gone_ms: None,
+};
 
 /// A path in two shared parts.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -216,6 +224,12 @@ impl Track {
 
     pub fn is_reachable(&self) -> bool {
         matches!(self.reach, Reach::Named | Reach::Held)
+    }
+
+    /// Whether a file at `location` that starts with what was read is this one, put back with its folder.
+    /// A short file may as well have been written again, line for line.
+    pub fn may_return_to(&self, location: &Location) -> bool {
+        self.history().left_with_folder && self.location == *location && self.read.offset >= Mark::BYTES as u64
     }
 
     pub fn is_deleted(&self) -> bool {

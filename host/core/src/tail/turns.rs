@@ -13,10 +13,8 @@ use super::{Reading, Tailer};
 use crate::clock::Tick;
 use crate::store::state::Generation;
 
-/// How long a rotated file's unfinished last line waits for its writer: with nothing behind it in
-/// its lane, and with a later file waiting.
+/// How long a rotated file's unfinished last line waits for its writer.
 const LAST_LINE_WAIT: Duration = Duration::from_secs(5);
-const LAST_LINE_WAIT_IN_QUEUE: Duration = Duration::from_secs(1);
 /// A file that grew this recently is being written.
 const GROWING: Duration = Duration::from_secs(2);
 /// A read error this short is a lock, so the lane waits. After that it goes on, and retries slow down.
@@ -96,7 +94,7 @@ impl Tailer {
 
     fn next_in(&mut self, lane: &mut Lane, wish: Wish, now: Tick) -> Option<Reading> {
         while let Some(&generation) = lane.tracks.front() {
-            match self.turn(generation, lane.tracks.len() > 1, wish, now) {
+            match self.turn(generation, wish, now) {
                 Turn::Wait => return None,
                 Turn::Read(more) => {
                     match self.read(generation, more, now) {
@@ -123,7 +121,7 @@ impl Tailer {
         None
     }
 
-    fn turn(&self, generation: Generation, has_queue: bool, wish: Wish, now: Tick) -> Turn {
+    fn turn(&self, generation: Generation, wish: Wish, now: Tick) -> Turn {
         let Some(track) = self.tracks.get(&generation).filter(|track| track.reach != Reach::Gone) else {
             return Turn::Done;
         };
@@ -146,8 +144,7 @@ impl Tailer {
         }
         let quiet = now - track.changed_at;
         let blocks_writer = track.is_deleted() && self.disk.habits().handles_keep_names;
-        let is_final = blocks_writer
-            || (track.is_rotated() && quiet >= if has_queue { LAST_LINE_WAIT_IN_QUEUE } else { LAST_LINE_WAIT });
+        let is_final = blocks_writer || (track.is_rotated() && quiet >= LAST_LINE_WAIT);
         match track.rest {
             Rest::Unread => Turn::Read(More::Anything),
             Rest::Nothing => Turn::Done,

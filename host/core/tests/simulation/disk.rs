@@ -2,7 +2,7 @@
 //! by a writer.
 
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
@@ -116,6 +116,10 @@ impl Disk for SimDisk {
         Ok(files.stat(files.names.get(path).ok_or(ErrorKind::NotFound)?))
     }
 
+    fn link_target(&self, _: &Path) -> Option<PathBuf> {
+        None
+    }
+
     fn list(&self, folder: &Path, visit: &mut dyn FnMut(Listed<'_>)) -> io::Result<()> {
         let machine = self.call(is_log(folder))?;
         for (path, inode) in machine.files.inside(folder) {
@@ -182,6 +186,10 @@ impl File for SimFile {
             self.inode.content().sync(result.is_ok());
         }
         result
+    }
+
+    fn has_writer(&self) -> bool {
+        false
     }
 
     fn stat(&self) -> io::Result<Stat> {

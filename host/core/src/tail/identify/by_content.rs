@@ -30,8 +30,8 @@ impl Tailer {
             return;
         }
         let mut pending = Pending::after(earlier, &file.stat, file.claim.is_wanted(), now.tick);
-        let original_stands = |original| self.tracks.get(&original).is_some_and(|original| original.is_reachable());
-        let doubt = match pending.standing_doubt(now.tick, original_stands) {
+        let reach_of = |original| self.tracks.get(&original).map_or(Reach::Gone, |original| original.reach);
+        let doubt = match pending.standing_doubt(now.tick, reach_of) {
             Some(doubt) => Ok(Some(doubt)),
             None => self.examine(&file, &pending, index, now),
         };
@@ -54,6 +54,10 @@ impl Tailer {
     fn was_missed(&mut self, sibling: &Found, source: u16, home: &Location, index: &Index) -> bool {
         let (since_ns, stat) = (self.since_ns(source, home, index), sibling.stat);
         if stat.modified_ns <= since_ns || (stat.id.born_ns != 0 && stat.id.born_ns < since_ns) {
+            return false;
+        }
+        let is_alike = |life| self.tracks.get(&life).is_some_and(|life| names::has_inner_number(&life.location.text()));
+        if names::has_inner_number(&sibling.location.text()) && !index.at(home).any(is_alike) {
             return false;
         }
         let Some(&current) = self.folders.get(&home.folder).and_then(|folder| folder.names.get(&home.name)) else {
@@ -93,11 +97,27 @@ impl Tailer {
         }
         if file.claim.is_wanted() {
             let generation = self.start_track(file, &mut sample, index, now)?;
+            self.warn_of_replacement(file, index, now);
             index.add(generation, &self.tracks[&generation]);
             // Its predecessors' last lines must be seen no later than its first.
             self.flagged.extend(index.at(&file.location));
         }
         Ok(None)
+    }
+
+    /// An edit in place, as by `sed -i`, looks just like this, and its lines are then sent twice.
+    fn warn_of_replacement(&mut self, file: &Found, index: &Index, now: Now) {
+        let was_replaced = |track: &Track| {
+            let has_just_gone =
+                track.reach == Reach::Held && track.is_deleted() && track.unnamed_ms() == Some(now.unix_ms);
+            has_just_gone && track.location == file.location && track.read.offset > 0
+        };
+        if file.stat.size > 0
+            && index.at(&file.location).filter_map(|life| self.tracks.get(&life)).any(|life| was_replaced(life))
+        {
+            let message = format_args!("{} was replaced by other content, which is read from its start", file.location);
+            self.warnings.warn(now.tick, message);
+        }
     }
 
     fn relate(
@@ -118,15 +138,23 @@ impl Tailer {
         {
             return Ok(Relation::Open(doubt));
         }
+        if let Some(doubt) = self.restore_under_way(file, &relatives, pending, now) {
+            return Ok(Relation::Open(doubt));
+        }
         let mut orphans = Vec::new();
         for generation in relatives {
-            match self.kinship(generation, sample) {
+            match self.kinship(generation, file, sample) {
                 // The stronger evidence, since an orphan's marks may cover no more than a header.
                 Ok(Kinship::Twin(end)) if self.tracks[&generation].may_be_copied_to(&file.location) => {
                     let is_of_interest = !matches!(file.claim, Claim::Stray);
                     let doubt = is_of_interest
                         .then(|| self.weigh_twin(file, generation, end, sample.is_gzip, pending, now.tick));
                     return Ok(doubt.flatten().map_or(Relation::None, Relation::Open));
+                }
+                Ok(Kinship::Longer) if self.may_replace(file, generation) => {
+                    return Ok(self
+                        .weigh_new_version(file, generation, pending, now.tick)
+                        .map_or(Relation::None, Relation::Open));
                 }
                 Ok(Kinship::Orphan) if self.may_adopt(generation, file, sample.is_gzip, pending) => {
                     orphans.push(generation)

@@ -83,18 +83,63 @@ impl Tailer {
         }
         let wait =
             if related { COPY_WAIT + Duration::from_secs(end.offset / COPY_BYTES_PER_SECOND) } else { TWIN_WAIT };
-        let until = (pending.changed_at + wait).min(pending.first_seen_at + wait + MIRROR_WAIT);
+        let until = wait_ends(pending, wait);
         if end.offset > 0 && (is_gzip || (now >= until && !matches!(file.claim, Claim::Matched(_)))) {
             return Some(Doubt::Skipped { copy_of: Some(original) });
         }
         if now >= until && end.offset > 0 {
-            let (twin, original) = (&file.location, &self.tracks[&original].location);
-            self.warnings.warn(
-                now,
-                format_args!("{twin} repeats {original}, which is still there; sending it as a file of its own"),
-            );
+            self.warn_of_repeat(file, original, now);
         }
         (now < until).then_some(Doubt::Twin { original, until })
+    }
+
+    /// Whether the file is named as rsync and editors name a new version before they move it in.
+    pub(super) fn may_replace(&self, file: &Found, original: Generation) -> bool {
+        let (track, name) = (&self.tracks[&original], file.location.text());
+        let is_live = track.reach == Reach::Named && !track.is_rotated() && track.read.offset > 0;
+        is_live
+            && file.claim.is_wanted()
+            && name.contains(&*track.location.text())
+            && names::rotated_from(&name).is_empty()
+            && track.location.name != file.location.name
+    }
+
+    pub(super) fn weigh_new_version(
+        &mut self,
+        file: &Found,
+        original: Generation,
+        pending: &Pending,
+        now: Tick,
+    ) -> Option<Doubt> {
+        let until = wait_ends(pending, COPY_WAIT);
+        if now >= until {
+            self.warn_of_repeat(file, original, now);
+        }
+        (now < until).then_some(Doubt::Twin { original, until })
+    }
+
+    fn warn_of_repeat(&mut self, file: &Found, original: Generation, now: Tick) {
+        let (twin, original) = (&file.location, &self.tracks[&original].location);
+        let message = format_args!("{twin} repeats {original}, which is still there; sending it as a file of its own");
+        self.warnings.warn(now, message);
+    }
+
+    /// A file that is being copied back into a folder that has just returned matches no track until
+    /// it is whole.
+    pub(super) fn restore_under_way(
+        &self,
+        file: &Found,
+        relatives: &[Generation],
+        pending: &Pending,
+        now: Now,
+    ) -> Option<Doubt> {
+        let was_here = |track: &Track| track.may_return_to(&file.location) && track.read.offset > file.stat.size;
+        let is_new_folder =
+            self.folders.get(&file.location.folder)?.appeared_at.is_some_and(|at| now.tick - at < MIRROR_WAIT);
+        let is_fresh = now.tick - now.tick_of(file.stat.modified_ns) < TWIN_WAIT;
+        let is_early = now.tick < wait_ends(pending, TWIN_WAIT);
+        (is_new_folder && is_fresh && is_early && relatives.iter().any(|other| was_here(&self.tracks[other])))
+            .then_some(Doubt::Returning)
     }
 
     /// A file that was written after a track had gone is not its copy, however alike the two are.
@@ -104,12 +149,13 @@ impl Tailer {
         if !is_known || (track.history().truncated && track.id.is_on_any_device(file.stat.id)) {
             return false;
         }
-        let remounted = track.location == file.location && track.id.is_on_any_device(file.stat.id);
+        let is_back = track.may_return_to(&file.location)
+            || (track.location == file.location && track.id.is_on_any_device(file.stat.id));
         let predates =
             track.unnamed_ms().is_none_or(|unnamed_ms| file.stat.modified_ns / 1_000_000 <= unnamed_ms as i64);
         let is_near = names::shares_stem(&file.location.text(), &track.home().text())
             || (matches!(file.claim, Claim::Matched(_)) && track.read.offset > 0);
-        is_near && (predates || remounted || is_gzip || pending.original() == Some(generation))
+        is_near && (predates || is_back || is_gzip || pending.original() == Some(generation))
     }
 
     /// Moves the track to the file if that has the track's content.
@@ -157,4 +203,9 @@ impl Tailer {
         self.attach(generation, file, source, now);
         Ok(true)
     }
+}
+
+/// When a file has stopped growing for `wait`, or has grown for too long to be a copy.
+fn wait_ends(pending: &Pending, wait: Duration) -> Tick {
+    (pending.changed_at + wait).min(pending.first_seen_at + wait + MIRROR_WAIT)
 }

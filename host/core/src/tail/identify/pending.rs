@@ -7,7 +7,7 @@ use crate::clock::Tick;
 use crate::disk::{FileId, Stat};
 use crate::store::state::Generation;
 use crate::tail::failure::Failure;
-use crate::tail::track::Location;
+use crate::tail::track::{Location, Reach};
 use crate::throttle::Throttle;
 
 /// An error this short is a lock or a rotation under way. Until then, the file's folder waits for it.
@@ -29,6 +29,8 @@ pub enum Doubt {
         original: Generation,
         until: Tick,
     },
+    /// It may be a track's file on its way back, of which only a part is there so far.
+    Returning,
     /// Not to be read: an archive of another kind, or a copy while its original stands.
     Skipped {
         copy_of: Option<Generation>,
@@ -72,13 +74,16 @@ impl Pending {
     }
 
     /// The doubt from last time, if nothing has happened that could lift it.
-    pub fn standing_doubt(&self, now: Tick, stands: impl Fn(Generation) -> bool) -> Option<Doubt> {
+    pub fn standing_doubt(&self, now: Tick, reach_of: impl Fn(Generation) -> Reach) -> Option<Doubt> {
         let holds = match self.doubt {
-            Doubt::Twin { until, .. } => !self.changed && now < until,
-            Doubt::Skipped { copy_of } => !self.changed || copy_of.is_none(),
+            Doubt::Twin { original, until } => !self.changed && now < until && reach_of(original) == Reach::Named,
+            Doubt::Skipped { copy_of: Some(original) } => {
+                !self.changed && matches!(reach_of(original), Reach::Named | Reach::Held)
+            }
+            Doubt::Skipped { copy_of: None } => true,
             _ => false,
         };
-        (holds && self.original().is_none_or(stands)).then(|| self.doubt.clone())
+        holds.then(|| self.doubt.clone())
     }
 
     pub fn set_doubt(&mut self, doubt: Doubt, now: Tick) {

@@ -28,6 +28,8 @@ struct Rank {
 pub enum Kinship {
     /// All of the file, up to this mark, is the start of the track's content.
     Twin(Mark),
+    /// The file starts with all of the track's content, and has more.
+    Longer,
     /// The track needs another file, which this may be.
     Orphan,
     None,
@@ -63,14 +65,24 @@ impl Tailer {
         likeliest(false, UNNAMED_MAX).chain(likeliest(true, NAMED_MAX)).map(|&(_, generation)| generation).collect()
     }
 
-    pub(super) fn kinship(&mut self, generation: Generation, sample: &mut Sample) -> io::Result<Kinship> {
+    pub(super) fn kinship(&mut self, generation: Generation, file: &Found, sample: &mut Sample) -> io::Result<Kinship> {
         // Compared before it is confirmed, so that a truncation in between cannot pass for a difference.
         let end = self.repeated_by(generation, sample)?;
         let Some(mut original) = self.confirm(generation)? else { return Ok(Kinship::Orphan) };
-        // An editor or rsync has put a new version in its place.
-        let is_replaced =
-            !sample.is_gzip && self.tracks[&generation].is_deleted() && sample.content.has(original.end()?)?;
-        Ok(if is_replaced { Kinship::Orphan } else { end.map_or(Kinship::None, Kinship::Twin) })
+        let is_longer = end.is_none()
+            && !sample.is_gzip
+            && !self.tracks[&generation].is_gzip()
+            && sample.content.has(original.end()?)?;
+        let track = &self.tracks[&generation];
+        // An editor or rsync has put a new version in its place, or a backup has been put back.
+        let is_restored = track.reach == Reach::Held && track.may_return_to(&file.location);
+        let is_same = end.is_some_and(|end| !sample.is_gzip && end.offset == track.size);
+        Ok(match end {
+            _ if (track.is_deleted() || is_restored) && (is_longer || is_same) => Kinship::Orphan,
+            Some(end) => Kinship::Twin(end),
+            None if is_longer => Kinship::Longer,
+            None => Kinship::None,
+        })
     }
 
     /// The sample's end, if all of the sample is the start of the track's content.
