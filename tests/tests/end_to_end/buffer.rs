@@ -31,7 +31,7 @@ fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     fs::write(path, bytes).unwrap();
 }
 
-fn garble_middle(bytes: &mut Vec<u8>) {
+fn garble_middle(bytes: &mut [u8]) {
     let middle = bytes.len() / 2;
     bytes[middle..middle + 40].fill(0x55);
 }
@@ -57,7 +57,7 @@ fn f22_a_torn_or_garbled_end_is_reported_and_its_lines_are_read_again() {
 #[test]
 fn damage_in_the_middle_of_the_wal_is_repaired_from_the_files() {
     let site = undelivered("");
-    edit(&site.segments()[0], garble_middle);
+    edit(&site.segments()[0], |bytes| garble_middle(bytes));
     let log = site.expect_unordered(site.start(), 0..3000);
     assert!(log.contains("are damaged or missing"), "{log}");
 }
@@ -65,7 +65,7 @@ fn damage_in_the_middle_of_the_wal_is_repaired_from_the_files() {
 #[test]
 fn a_closed_segment_that_is_damaged_or_missing_is_repaired_from_the_files() {
     for damage in [
-        |path: &Path| edit(path, garble_middle),
+        |path: &Path| edit(path, |bytes| garble_middle(bytes)),
         |path: &Path| edit(path, cut_in_half),
         |path: &Path| fs::remove_file(path).unwrap(),
     ] {
@@ -79,7 +79,7 @@ fn a_closed_segment_that_is_damaged_or_missing_is_repaired_from_the_files() {
 #[test]
 fn damage_whose_file_is_gone_costs_only_its_own_entry_and_says_so() {
     let site = undelivered("");
-    edit(&site.segments()[0], garble_middle);
+    edit(&site.segments()[0], |bytes| garble_middle(bytes));
     site.remove("a.log");
     let collector = site.start();
     collector.await_log("are lost: the WAL is damaged there, and the file is gone");

@@ -1,7 +1,7 @@
 //! Finding, following and ordering files.
 
 use std::fs::{self, File};
-use std::io::{Seek, SeekFrom, Write};
+use std::io::{Seek, Write};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -261,7 +261,7 @@ fn space_that_a_writer_reserves_is_read_once_it_is_filled() {
         log.write_all(events(first..first + 3).as_bytes()).unwrap();
         site.await_count(first as usize + 3);
     }
-    log.seek(SeekFrom::Current(0)).and_then(|end| log.set_len(end)).unwrap();
+    log.stream_position().and_then(|end| log.set_len(end)).unwrap();
     site.expect(collector, 0..9);
     assert_eq!(site.dead_letters("intake").len(), 0);
 }

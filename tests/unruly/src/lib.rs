@@ -19,7 +19,9 @@ impl Parser for Unruly {
         match line.bytes() {
             b"trap" => panic!("asked to"),
             b"spin" => while black_box(true) {},
-            b"hoard" => (0..).for_each(|_: u64| _ = black_box(vec![1u8; 1 << 20].leak())),
+            b"hoard" => loop {
+                black_box(vec![1u8; 1 << 20].leak());
+            },
             b"flood" => (0..10_000).for_each(|_| pipeline::warning("flood")),
             record => output.push(record),
         }

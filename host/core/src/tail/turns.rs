@@ -160,9 +160,11 @@ impl Tailer {
 
     /// Says whether the failure has lasted.
     pub(super) fn read_failed(&mut self, generation: Generation, error: &io::Error, now: Tick) -> bool {
-        let failure = Failure::after(self.failing.get(&generation).copied(), now);
+        let earlier = self.failing.get(&generation).copied();
+        let failure = Failure::after(earlier, now);
         self.failing.insert(generation, failure);
-        if let Some(track) = self.tracks.get(&generation).filter(|_| failure.has_lasted(FAILURE_WAIT)) {
+        let is_news = failure.has_lasted(FAILURE_WAIT) && !earlier.is_some_and(|it| it.has_lasted(FAILURE_WAIT));
+        if let Some(track) = self.tracks.get(&generation).filter(|_| is_news) {
             self.warnings.warn(now, format_args!("cannot read {}: {error}; trying again", track.location));
         }
         failure.has_lasted(FAILURE_WAIT)
