@@ -72,6 +72,12 @@ impl<'a> Piece<'a> {
         self.text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(self.text)
     }
 
+    /// Without one pair of quotes around the whole of a list.
+    fn as_list(self) -> Piece<'a> {
+        let inside = self.unquoted();
+        if inside.contains('"') || inside.len() == self.text.len() { self } else { self.part(1..1 + inside.len()) }
+    }
+
     fn node(self, value: impl Into<serde_json::Value>) -> Node {
         Node { value: Value::Plain(value.into()), span: self.span() }
     }
@@ -104,7 +110,7 @@ pub fn to_tree(text: &str) -> Result<Node, Problem> {
     if url.text.contains("${") {
         return Err(url.problem("PUSH_URL still holds the template's placeholder", "put in your receiver's address"));
     }
-    let (ids, groups) = (appids.split(is_comma), files.split(is_comma));
+    let (ids, groups) = (appids.as_list().split(is_comma), files.split(is_comma));
     if ids.len() != groups.len() {
         let message = format!("TAIL_FILE has {} groups of paths for {} APPIDs", groups.len(), ids.len());
         return Err(files.problem(message, "commas separate the APPIDs' groups, and spaces the paths of one APPID"));
@@ -190,14 +196,18 @@ fn sink(url: Piece<'_>, values: &BTreeMap<&str, Piece<'_>>) -> Result<Node, Prob
 
 fn labels(text: Piece<'_>) -> Result<Node, Problem> {
     let mut labels = Vec::new();
-    for pair in text.split(is_comma) {
+    for pair in text.as_list().split(is_comma) {
         let remedy = "write LABELS=name value,name1 value1";
         let (name, value) =
             pair.split_once(char::is_whitespace).ok_or_else(|| pair.problem("this label has no value", remedy))?;
+        if name.unquoted().contains('"') {
+            return Err(name.problem("this label's name holds a quote", remedy));
+        }
         // The one preset property that TE takes only as a number.
-        let number = value.text.parse::<serde_json::Number>().ok().filter(|_| name.text == "#zone_offset");
+        let number = value.text.parse::<serde_json::Number>().ok().filter(|_| name.unquoted() == "#zone_offset");
         name.node(name.text).text()?;
-        labels.push((name.text, number.map_or_else(|| value.node(value.unquoted()), |number| value.node(number))));
+        labels
+            .push((name.unquoted(), number.map_or_else(|| value.node(value.unquoted()), |number| value.node(number))));
     }
     Ok(text.table([("use", text.node("labels")), ("labels", text.table(labels))]))
 }

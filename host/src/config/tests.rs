@@ -52,6 +52,14 @@ fn a_file_as_editors_save_it_reads_as_the_clean_one() {
 }
 
 #[test]
+fn quotes_around_labels_are_not_part_of_them() {
+    let with = |labels: &str| summary("logBus.conf", format!("{BASIC}LABELS={labels}"));
+    for quoted in [r#""a b,c d""#, r#""a" "b", c "d""#] {
+        assert_eq!(with(quoted), with("a b,c d"));
+    }
+}
+
+#[test]
 fn an_error_shows_file_line_and_remedy() {
     let cases = [
         ("logBus.conf", "NUMTHREADS=2", ":4:1", "did you mean `NUMTHREAD`?"),
@@ -59,6 +67,7 @@ fn an_error_shows_file_line_and_remedy() {
         ("logBus.conf", "BATCH=0", ":4:7", "from 1 to"),
         ("logBus.conf", "IS_ADD_UUID=ture", ":4:13", "did you mean `true`?"),
         ("logBus.conf", "LABELS=a b,c", ":4:12", "LABELS=name value"),
+        ("logBus.conf", r#"LABELS="a b","c d""#, ":4:8", "holds a quote"),
         ("logBus.conf", "APPID=a,b", ":2:11", "1 groups of paths for 2 APPIDs"),
         ("logBus.conf", "APPID=a,A\nTAIL_FILE=x,y", ":4:9", "given twice"),
         ("logBus.conf", "PUSH_URL=http://${RECEIVER_URL}/logbus", ":4:10", "placeholder"),

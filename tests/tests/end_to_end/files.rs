@@ -440,7 +440,7 @@ fn archives_that_cannot_be_read_are_named_and_never_pass_as_text() {
     site.write("b.gz", corrupt);
     let log = site.expect(site.start(), 0..3);
     assert!(
-        ["a.zip is a zip archive", "b.gz is corrupt", "c.tar.gz is a tar archive"]
+        ["a.zip is an archive (zip)", "b.gz is corrupt", "c.tar.gz is an archive (tar)"]
             .iter()
             .all(|text| log.contains(text)),
         "{log}"

@@ -104,7 +104,7 @@ impl Model {
             Some(_) => (false, Outcome::Retry("503".to_owned())),
             None => (true, Outcome::Delivered),
         };
-        if matches!(outcome, Outcome::Rejected(_)) {
+        if matches!(outcome, Outcome::Rejected(_) | Outcome::TooLarge(_)) {
             // What was refused is not at the destination, so it may be planned anew.
             attempt.records.clone().for_each(|record| _ = destination.batches.remove(&record));
         }

@@ -82,7 +82,7 @@ impl Tailer {
         if let Format::Other(archive) = sample.format {
             if file.claim.is_wanted() {
                 let message = format_args!(
-                    "{} is compressed with {archive}; only gzip can be read, so it is skipped",
+                    "{} is an archive ({archive}); only gzip can be read, so it is skipped",
                     file.location
                 );
                 self.warnings.warn(now.tick, message);
