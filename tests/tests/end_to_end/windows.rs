@@ -135,7 +135,8 @@ fn a_log_that_its_writer_locks_is_read_whole_and_in_order() {
         writer.must("lock", &[]);
         writer.write(first..first + 5);
         pause_ms(300);
-        writer.must("unlock", &[]);
+        // Closing is what unlocks, since Wine fails the call that the standard library uses.
+        writer.must("open", &["app.log"]);
     }
     site.expect(collector, 0..15);
 }

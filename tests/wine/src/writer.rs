@@ -20,7 +20,6 @@ fn obey(line: &str, open: &mut Option<File>) -> io::Result<()> {
         (["open", path], _) => *open = Some(OpenOptions::new().read(true).append(true).create(true).open(path)?),
         (["write", text], Some(file)) => write!(file, "{text}\r\n")?,
         (["lock"], Some(file)) => file.lock()?,
-        (["unlock"], Some(file)) => file.unlock()?,
         (["close"], _) => *open = None,
         (["rename", from, to], _) => fs::rename(from, to)?,
         (["delete", path], _) => fs::remove_file(path)?,

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::clock::Tick;
-use crate::disk::File;
+use crate::disk::{File, Habits};
 use crate::store::state::Generation;
 
 /// An open file keeps its disk from being unmounted, so an idle one is closed.
 const IDLE_MAX: Duration = Duration::from_mins(5);
+/// On Windows it also keeps its folder from being renamed, and its name taken after a deletion that
+/// the system does not report.
+const IDLE_MAX_IF_IN_THE_WAY: Duration = Duration::from_secs(3);
 
 /// How much a handle is needed, least first.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
@@ -73,7 +76,8 @@ impl Handles {
         self.open.remove(&generation);
     }
 
-    pub fn close_idle(&mut self, now: Tick) {
-        self.open.retain(|_, handle| handle.need != Need::Idle || now - handle.used_at < IDLE_MAX);
+    pub fn close_idle(&mut self, habits: Habits, now: Tick) {
+        let idle_max = if habits.handles_keep_names { IDLE_MAX_IF_IN_THE_WAY } else { IDLE_MAX };
+        self.open.retain(|_, handle| handle.need != Need::Idle || now - handle.used_at < idle_max);
     }
 }

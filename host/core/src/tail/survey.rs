@@ -28,6 +28,8 @@ const PASSES_MAX: usize = 4;
 pub struct Sweep {
     active: BTreeSet<Generation>,
     last_at: Tick,
+    /// When the last whole survey began.
+    surveyed_at: Tick,
     track: Option<Generation>,
     folder: Option<Arc<PathBuf>>,
 }
@@ -93,6 +95,7 @@ impl Tailer {
         }
         self.release_held(now);
         self.turns.surveyed();
+        self.sweep.surveyed_at = now.tick;
         if !std::mem::replace(&mut self.has_surveyed, true) {
             self.sources.iter_mut().for_each(|source| source.is_starting = false);
             self.report_idle_sources();
@@ -161,9 +164,11 @@ impl Tailer {
             return Ok(false);
         }
         if changed {
+            // After a stall of the collector, what it sees only now may have been written long ago.
+            let grew_at = self.sweep.surveyed_at;
             let track = self.track_mut(generation);
             (track.size, track.modified_ns, track.cleared) = (stat.size, stat.modified_ns, false);
-            (track.changed_at, track.grew_at) = (now, now);
+            (track.changed_at, track.grew_at) = (now, grew_at);
             if std::mem::take(&mut track.superseded) {
                 let folder = track.location.folder.clone();
                 self.unchained.insert(folder);
@@ -231,7 +236,7 @@ impl Tailer {
             folder.sweep(now.tick);
             self.sweep.folder = (index + 1 == FOLDERS_PER_SWEEP).then(|| path.clone());
         }
-        self.handles.close_idle(now.tick);
+        self.handles.close_idle(self.disk.habits(), now.tick);
     }
 
     fn report_idle_sources(&self) {
