@@ -174,7 +174,8 @@ impl Intake {
         let used_before = self.wal.bytes() + self.dead_letters.size();
         self.dead_letters.append(&chunk.origin, letters, now)?;
         let changes = vec![self.tailer.change_after(&step)];
-        self.wal.append(Addition { chunk, span: Some(span), changes }, self.dead_letters.size(), now)?;
+        let compress = self.room.is_worth_saving(self.wal.bytes());
+        self.wal.append(Addition { chunk, span: Some(span), changes, compress }, self.dead_letters.size(), now)?;
         self.tailer.commit(step);
         self.judge(source, failed, passed);
         self.room.spend((self.wal.bytes() + self.dead_letters.size()).saturating_sub(used_before));

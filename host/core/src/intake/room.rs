@@ -10,6 +10,7 @@ use crate::throttle::Throttle;
 /// Left free for the machine's other work, or a twentieth of a smaller disk.
 const RESERVE_BYTES: u64 = 256 << 20;
 const SEGMENT_BYTES_MAX: u64 = 16 << 20;
+const UNCOMPRESSED_BYTES_MAX: u64 = 256 << 20;
 
 pub struct Room {
     quota_bytes: u64,
@@ -32,6 +33,11 @@ impl Room {
     /// Space comes back a segment at a time, so a small quota gets small segments.
     pub fn segment_bytes_max(&self) -> u64 {
         (self.quota_bytes / 8).min(SEGMENT_BYTES_MAX)
+    }
+
+    /// Compressing costs a fifth of the whole job's CPU, and gains nothing while the sinks keep up.
+    pub fn is_worth_saving(&self, wal_bytes: u64) -> bool {
+        wal_bytes >= (self.quota_bytes / 16).min(UNCOMPRESSED_BYTES_MAX)
     }
 
     pub fn measure_again(&mut self) {

@@ -33,6 +33,7 @@ pub struct Addition {
     pub chunk: Chunk,
     pub span: Option<Span>,
     pub changes: Vec<Change>,
+    pub compress: bool,
 }
 
 /// Each number is the step from the one before, which keeps postcard's varints short.
@@ -55,8 +56,8 @@ fn sums<T: Copy>(mut steps: Vec<T>, add: impl Fn(T, T) -> T) -> Vec<T> {
     steps
 }
 
-/// Appends the columns, the ids and the records as one LZ4 block.
-pub(super) fn encode_body(chunk: &Chunk, out: &mut Vec<u8>) {
+/// Appends the columns, the ids and the records: as they are, or as one LZ4 block that is shorter.
+pub(super) fn encode_body(chunk: &Chunk, compress: bool, out: &mut Vec<u8>) {
     if chunk.is_empty() {
         return;
     }
@@ -67,17 +68,24 @@ pub(super) fn encode_body(chunk: &Chunk, out: &mut Vec<u8>) {
     };
     *out = postcard::to_extend(&columns, std::mem::take(out)).expect("a Vec takes every write");
     out.extend_from_slice(chunk.ids.as_flattened());
-    let start = out.len();
-    out.resize(start + lz4_flex::block::get_maximum_output_size(chunk.records.data.len()), 0);
-    let length = lz4_flex::block::compress_into(&chunk.records.data, &mut out[start..]).expect("there is room");
-    out.truncate(start + length);
+    let (start, data) = (out.len(), &chunk.records.data);
+    if compress {
+        out.resize(start + lz4_flex::block::get_maximum_output_size(data.len()), 0);
+        let length = lz4_flex::block::compress_into(data, &mut out[start..]).expect("there is room");
+        if length < data.len() {
+            return out.truncate(start + length);
+        }
+        out.truncate(start);
+    }
+    out.extend_from_slice(data);
 }
 
 pub(super) fn decode_body(header: &Header, body: &[u8]) -> Option<Chunk> {
     let records = header.records as usize;
     let (columns, rest) = postcard::take_from_bytes::<Columns>(body).ok()?;
     let (ids, block) = rest.split_at_checked(records * size_of::<Id>())?;
-    let data = lz4_flex::block::decompress(block, header.record_bytes as usize).ok()?;
+    let size = header.record_bytes as usize;
+    let data = if block.len() == size { block.to_vec() } else { lz4_flex::block::decompress(block, size).ok()? };
     let ends = sums(columns.ends, u32::wrapping_add);
     let consistent =
         ends.len() == records && columns.offsets.len() == records && ends.last() == Some(&(data.len() as u32));

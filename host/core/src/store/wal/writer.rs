@@ -119,10 +119,10 @@ impl Wal {
     pub fn append(&mut self, addition: Addition, dead_letter_bytes: u64, now: Now) -> io::Result<()> {
         assert!(self.roll_to.is_none(), "the intake rolls first");
         self.clear_debris()?;
-        let Addition { mut chunk, span, changes } = addition;
+        let Addition { mut chunk, span, changes, compress } = addition;
         let origin = std::mem::take(&mut chunk.origin);
         let header = Header { dead_letter_bytes, origin, span, changes, ..self.header(&chunk, now) };
-        frame::encode(&mut self.frame, self.written.offset, &header, |body| encode_body(&chunk, body));
+        frame::encode(&mut self.frame, self.written.offset, &header, |body| encode_body(&chunk, compress, body));
         let written = self.file.write_at(&self.frame, self.written.offset - self.start);
         self.has_debris = written.is_err();
         written.at(&segment_path(&self.store, self.start))?;
