@@ -174,7 +174,7 @@ impl Intake {
         let used_before = self.wal.bytes() + self.dead_letters.size();
         self.dead_letters.append(&chunk.origin, letters, now)?;
         let changes = vec![self.tailer.change_after(&step)];
-        let compress = self.room.is_worth_saving(self.wal.bytes());
+        let compress = self.room.is_worth_saving(self.wal.bytes() + chunk.records.data.len() as u64);
         self.wal.append(Addition { chunk, span: Some(span), changes, compress }, self.dead_letters.size(), now)?;
         self.tailer.commit(step);
         self.judge(source, failed, passed);
