@@ -103,7 +103,8 @@ impl Intake {
                 .map(|state| state.started_ns)
                 .or(earliest_ns.filter(|_| replay.tailer.has_tracks_of(index)))
                 .or(lost_ns);
-            replay.tailer.start_source(index, started_ns, now);
+            // A damaged entry may have held all that was known of a log, so none of its rotated files is too old.
+            replay.tailer.start_source(index, started_ns.map(|ns| if wal.had_holes { 0 } else { ns }), now);
             let state =
                 stored.unwrap_or(SourceState { started_ns: started_ns.unwrap_or(now.unix_ns()), failures: Some(0) });
             sources.push(Probation { name, state, foreseen: 0, paused: false });

@@ -32,6 +32,8 @@ pub struct Wal {
     roll_to: Option<u64>,
     sealed_bytes: u64,
     frame: Vec<u8>,
+    /// Recovery passed over damaged entries.
+    pub had_holes: bool,
 }
 
 impl Wal {
@@ -60,12 +62,13 @@ impl Wal {
         if starts.is_empty() {
             starts.push(checkpoint.offset);
         }
-        let (mut end, mut surely_synced, mut last) = (checkpoint, 0, None);
+        let (mut end, mut surely_synced, mut last, mut had_holes) = (checkpoint, 0, None, false);
         for start in starts {
             let path = segment_path(store, start);
             let (file, mut spans) = (store.disk.create(&path).at(&path)?, Spans::default());
             end.offset = start;
             let scanned = Frames::whole(&*file, start).at(&path)?.scan::<Header>(|frame| {
+                had_holes |= frame.address > end.offset;
                 end = Place { offset: frame.end, record: frame.header.first_record + u64::from(frame.header.records) };
                 surely_synced = frame.address - frame.header.unsynced_bytes;
                 frame.header.span.into_iter().chain(replay(frame.header)).for_each(|span| spans.add(span));
@@ -96,6 +99,7 @@ impl Wal {
             roll_to: (floor.offset > end.offset).then_some(floor.offset),
             sealed_bytes: shared.segments.range(..start).map(|(start, end)| end - start).sum(),
             frame: Vec::new(),
+            had_holes,
         })
     }
 
