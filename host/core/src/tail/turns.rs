@@ -163,11 +163,12 @@ impl Tailer {
         let earlier = self.failing.get(&generation).copied();
         let failure = Failure::after(earlier, now);
         self.failing.insert(generation, failure);
-        let is_news = failure.has_lasted(FAILURE_WAIT) && !earlier.is_some_and(|it| it.has_lasted(FAILURE_WAIT));
+        let has_lasted = failure.has_lasted(FAILURE_WAIT);
+        let is_news = has_lasted && !earlier.is_some_and(|it| it.has_lasted(FAILURE_WAIT));
         if let Some(track) = self.tracks.get(&generation).filter(|_| is_news) {
             self.warnings.warn(now, format_args!("cannot read {}: {error}; trying again", track.location));
         }
-        failure.has_lasted(FAILURE_WAIT)
+        has_lasted
     }
 
     fn sort_lanes(&mut self, now: Tick) {
