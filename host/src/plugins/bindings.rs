@@ -6,14 +6,24 @@ use edgebus_core::chunk::{Chunk, Packed, Reject};
 
 // The parser and enricher worlds use a subset of these types, and are called through them.
 wasmtime::component::bindgen!({
-    path: "../wit/0.1.0",
-    world: "sink",
+    path: "../wit/0.1.1",
+    inline: "
+        package edgebus:host;
+        // What every sink has, of any 0.1 contract. Later exports are looked up by name.
+        world sink {
+            import edgebus:plugin/pipeline@0.1.1;
+            import edgebus:plugin/clock@0.1.1;
+            import edgebus:plugin/bodies@0.1.1;
+            import edgebus:plugin/http@0.1.1;
+            export edgebus:plugin/deliver@0.1.1;
+        }",
+    world: "edgebus:host/sink",
     imports: { "edgebus:plugin/http.send": async | trappable, default: trappable },
     exports: { default: async },
     with: { "edgebus:plugin/bodies.body": crate::net::Body },
 });
 
-pub use edgebus::plugin::{bodies, http, pipeline, types};
+pub use edgebus::plugin::{bodies, clock, http, pipeline, types};
 pub use exports::edgebus::plugin::deliver;
 
 /// Moves the chunk's columns into the contract's type without copying them. [`give_back`] undoes it.

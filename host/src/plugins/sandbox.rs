@@ -7,7 +7,7 @@ use edgebus_core::throttle::Throttle;
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Engine, ResourceLimiter, Store, UpdateDeadline, WasmBacktrace, bail};
 
-use super::bindings::{pipeline, types};
+use super::bindings::{self, pipeline, types};
 use super::{EPOCH, StartError};
 use crate::clock;
 use crate::config::{Limits, PluginConfig};
@@ -74,6 +74,7 @@ impl<T: Send + 'static> Sandbox<T> {
         let mut linker = Linker::new(engine);
         pipeline::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox).map_err(cannot_start)?;
         types::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox).map_err(cannot_start)?;
+        bindings::clock::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox).map_err(cannot_start)?;
         Ok(linker)
     }
 
@@ -144,7 +145,30 @@ impl<T: Send> ResourceLimiter for Sandbox<T> {
 
 impl<T> types::Host for Sandbox<T> {}
 
+impl<T> bindings::clock::Host for Sandbox<T> {
+    fn now_us(&mut self) -> wasmtime::Result<i64> {
+        Ok(edgebus_zones::now_us())
+    }
+
+    fn zone_span_at(
+        &mut self,
+        zone: String,
+        unix_seconds: i64,
+    ) -> wasmtime::Result<Result<bindings::clock::ZoneSpan, String>> {
+        let convert = |edgebus_zones::Span { start, end, offset_seconds }| bindings::clock::ZoneSpan {
+            start,
+            end,
+            offset_seconds,
+        };
+        Ok(edgebus_zones::span_at(&zone, unix_seconds).map(convert))
+    }
+}
+
 impl<T> pipeline::Host for Sandbox<T> {
+    fn hostname(&mut self) -> wasmtime::Result<String> {
+        Ok(gethostname::gethostname().to_string_lossy().into_owned())
+    }
+
     fn appid(&mut self) -> wasmtime::Result<String> {
         Ok(self.charter.appid.clone())
     }

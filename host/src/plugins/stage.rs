@@ -50,8 +50,8 @@ impl WasmStage {
         config: &PluginConfig,
     ) -> Result<WasmStage, StartError> {
         let (stage, a_kind, interface) = match kind {
-            StageKind::Parser => ("parser".to_owned(), "a parser", "edgebus:plugin/parse@0.1.0"),
-            StageKind::Enricher(number) => (format!("enricher {number}"), "an enricher", "edgebus:plugin/enrich@0.1.0"),
+            StageKind::Parser => ("parser".to_owned(), "a parser", "edgebus:plugin/parse@0.1.1"),
+            StageKind::Enricher(number) => (format!("enricher {number}"), "an enricher", "edgebus:plugin/enrich@0.1.1"),
         };
         let component = runtime.load(&config.component)?;
         let export = |name| {

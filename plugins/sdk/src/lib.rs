@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+pub mod clock;
 pub mod http;
 pub mod pipeline;
 pub mod testing;
@@ -12,7 +13,7 @@ mod stage;
 
 pub use record::{Record, Reject};
 pub use settings::{NoSettings, Plugin, SettingsError};
-pub use sink::{Batch, Batching, Order, Outcome, Sink};
+pub use sink::{Batch, Batching, Finding, Order, Outcome, Sink};
 pub use stage::{Enricher, Output, Parser};
 
 /// What the export macros expand to. Not part of the API.

@@ -9,6 +9,11 @@ pub fn appid() -> String {
     if IN_HOST { pipeline::appid() } else { "test".to_owned() }
 }
 
+/// The name of the machine.
+pub fn hostname() -> String {
+    if IN_HOST { pipeline::hostname() } else { "test-host".to_owned() }
+}
+
 pub fn info(message: &str) {
     log(Level::Info, message);
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::bindings::sink::exports::edgebus::plugin::deliver;
+use crate::bindings::sink::exports::edgebus::plugin::{deliver, diagnose};
 use crate::bindings::types::{self, Chunk};
 use crate::settings::{configure, install, with_instance};
 use crate::{Plugin, Record, Reject};
@@ -29,7 +29,15 @@ pub trait Sink: Plugin {
     /// An error sets the record aside, for this sink alone.
     fn add(&mut self, request: &mut Self::Request, record: Record<'_>) -> Result<Order, Reject>;
     fn finish(&mut self, request: Self::Request) -> Outcome;
+
+    /// Tests the way to the destination for `edgebus server`, without sending it a record.
+    fn check(&mut self) -> Vec<Finding> {
+        Vec::new()
+    }
 }
+
+/// What [`Sink::check`] found: one line for a person, without secrets.
+pub type Finding = Result<String, String>;
 
 /// When the host closes a batch, unless the config says otherwise.
 pub struct Batching {
@@ -74,6 +82,16 @@ pub struct SinkExport<S>(PhantomData<S>);
 struct Running<S: Sink> {
     sink: S,
     request: Option<S::Request>,
+}
+
+impl<S: Sink> diagnose::Guest for SinkExport<S> {
+    fn check() -> Vec<diagnose::Finding> {
+        let finding = |finding: Finding| diagnose::Finding {
+            is_problem: finding.is_err(),
+            text: finding.unwrap_or_else(|text| text),
+        };
+        with_instance(|running: &mut Running<S>| running.sink.check()).into_iter().map(finding).collect()
+    }
 }
 
 impl<S: Sink> deliver::Guest for SinkExport<S> {

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::bindings::enricher::exports::edgebus::plugin::enrich;
-use crate::bindings::parser::exports::edgebus::plugin::parse;
+use crate::bindings::parser::exports::edgebus::plugin::{framing, parse};
 use crate::bindings::types::{self, Chunk, Packed};
 use crate::record::NO_TIME;
 use crate::settings::{configure, install, with_instance};
@@ -13,6 +13,12 @@ use crate::{Plugin, Record, Reject};
 pub trait Parser: Plugin {
     /// An error sends the line to dead letters. Pushing nothing drops it.
     fn parse(&mut self, line: Record<'_>, output: &mut Output) -> Result<(), Reject>;
+
+    /// For a format whose quoted fields may hold line ends, the text between its fields. A line
+    /// then runs on until its quotes are closed.
+    fn quoted_separator(&self) -> Option<String> {
+        None
+    }
 }
 
 /// Turns a JSON object into any number of JSON objects.
@@ -94,6 +100,12 @@ impl<P: Parser> parse::Guest for StageExport<P> {
 
     fn process(input: Chunk) -> types::Output {
         with_instance(|plugin: &mut P| process(&input, |line, output| plugin.parse(line, output)))
+    }
+}
+
+impl<P: Parser> framing::Guest for StageExport<P> {
+    fn quoted_separator() -> Option<String> {
+        with_instance(|plugin: &mut P| plugin.quoted_separator())
     }
 }
 

@@ -5,6 +5,15 @@ use crate::record::items;
 use crate::stage::process;
 use crate::{Enricher, Output, Parser, Plugin, Record, Reject, SettingsError, settings};
 
+thread_local! {
+    pub(crate) static NOW_US: std::cell::Cell<Option<i64>> = const { std::cell::Cell::new(None) };
+}
+
+/// Fixes what [`crate::clock::now_us`] gives in this test.
+pub fn set_now_us(time: i64) {
+    NOW_US.set(Some(time));
+}
+
 /// Makes a plugin from its settings, given as a JSON object.
 pub fn configure<P: Plugin>(settings: &str) -> Result<P, SettingsError> {
     settings::configure(settings)
