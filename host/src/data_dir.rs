@@ -3,15 +3,19 @@
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use edgebus_core::disk::{Disk, IoResultExt};
-use edgebus_core::store::FORMAT;
+use edgebus_core::store::{FORMAT, FORMAT_WITH_REPLAYS, Store};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::os::{self, SystemDisk};
 
 const NOT_IN_FOLDER_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+/// Commands that ask whether the folder is in use hold its lock for a moment.
+const LOCK_WAIT: Duration = Duration::from_millis(500);
 
 pub struct DataDir {
     root: PathBuf,
@@ -23,11 +27,49 @@ pub fn app_folder(root: &Path, appid: &str) -> PathBuf {
     root.join("apps").join(utf8_percent_encode(appid, NOT_IN_FOLDER_NAMES).to_string())
 }
 
+/// For looking only.
+pub fn app_store(root: &Path, appid: &str) -> Arc<Store> {
+    Store::at(Arc::new(SystemDisk), &app_folder(root, appid))
+}
+
+/// For what only a running collector needs.
+pub fn run_folder(root: &Path) -> PathBuf {
+    root.join("run")
+}
+
+/// While this exists, the APPID is paused.
+pub fn pause_file(root: &Path, appid: &str) -> PathBuf {
+    app_folder(root, appid).join("paused")
+}
+
+/// The APPIDs that have a folder.
+pub fn appids(root: &Path) -> io::Result<Vec<String>> {
+    let names = (&SystemDisk as &dyn Disk).names(&root.join("apps")).found()?.unwrap_or_default();
+    Ok(names.iter().map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()).collect())
+}
+
+/// The folder of compiled plugins, if there is one and it is this user's alone.
+pub fn cache(root: &Path) -> Option<PathBuf> {
+    Some(root.join("cache")).filter(|folder| os::is_private(folder))
+}
+
+pub fn is_in_use(root: &Path) -> io::Result<bool> {
+    let lock = File::open(root.join("lock")).found().at(root)?;
+    Ok(lock.is_some_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock))))
+}
+
 impl DataDir {
     pub fn open(root: &Path) -> Result<DataDir> {
         let lock = prepare(root)
             .with_context(|| format!("cannot use the data folder {}; pick another with --data-dir", root.display()))?;
-        match lock.try_lock() {
+        let deadline = Instant::now() + LOCK_WAIT;
+        let locked = loop {
+            match lock.try_lock() {
+                Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(LOCK_WAIT / 50),
+                locked => break locked,
+            }
+        };
+        match locked {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => bail!(
                 "another edgebus is using the data folder {}; stop it, or give this one its own with --data-dir",
@@ -39,31 +81,27 @@ impl DataDir {
         }
         let stored = fs::read_to_string(root.join("format")).unwrap_or_default().trim().parse::<u32>();
         ensure!(
-            !stored.as_ref().is_ok_and(|&format| format > FORMAT.into()),
+            !stored.as_ref().is_ok_and(|&format| format > FORMAT_WITH_REPLAYS.into()),
             "the data folder {} was written by a newer edgebus, which alone can read it; run that version",
             root.display()
         );
+        let data_dir = DataDir { root: root.to_owned(), _lock: lock };
         if stored.is_err() {
             // On a full or read-only disk the pipelines say what is wrong, and wait.
-            let _ = SystemDisk
-                .create(&root.join("format"))
-                .and_then(|file| file.write_at(format!("{FORMAT}\n").as_bytes(), 0));
+            let _ = data_dir.set_format(FORMAT);
         }
-        Ok(DataDir { root: root.to_owned(), _lock: lock })
+        Ok(data_dir)
+    }
+
+    /// Raised only when it has to be, so that going back to an earlier version stays possible until then.
+    pub fn set_format(&self, format: u8) -> io::Result<()> {
+        let path = self.root.join("format");
+        let file = SystemDisk.create(&path).at(&path)?;
+        file.write_at(format!("{format}\n").as_bytes(), 0).and_then(|()| file.sync()).at(&path)
     }
 
     pub fn root(&self) -> &Path {
         &self.root
-    }
-
-    pub fn cache(&self) -> PathBuf {
-        self.root.join("cache")
-    }
-
-    /// The APPIDs that have a folder.
-    pub fn appids(&self) -> io::Result<Vec<String>> {
-        let names = (&SystemDisk as &dyn Disk).names(&self.root.join("apps"))?;
-        Ok(names.iter().map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned()).collect())
     }
 }
 

@@ -65,6 +65,9 @@ impl Receiver {
         let (log, current) = (requests.clone(), policy.clone());
         let server = Server::http(tls.map(|identity| identity.server.clone()), move |head, body| {
             let body = read_body(head, body)?;
+            if let Some(answer) = before_the_records(head, &body) {
+                return Ok(Answer::Send(answer));
+            }
             let Ok(records) = serde_json::from_slice::<Vec<&RawValue>>(&body) else {
                 return Ok(Answer::Send(response(200, r#"{"code":-1}"#)));
             };
@@ -122,6 +125,18 @@ impl Receiver {
 
     pub fn seqs(&self) -> Vec<u64> {
         self.requests().iter().filter(|request| request.stored).flat_map(Request::seqs).collect()
+    }
+}
+
+/// The probes, a wrong path, and an APPID that starts with `unknown`.
+fn before_the_records(head: &Head, body: &[u8]) -> Option<String> {
+    let code =
+        |appid: &str| response(200, if appid.starts_with("unknown") { r#"{"code":-2}"# } else { r#"{"code":0}"# });
+    match (head.method.as_str(), head.target.split_once("/check_appid?appid=")) {
+        ("GET", Some((_, appid))) => Some(code(appid)),
+        ("GET", _) if head.target == "/health-check" => Some(response(200, "ok")),
+        _ if !head.target.contains("/logbus") => Some(response(404, "")),
+        _ => (body == b"[]" || head.header("appid").starts_with("unknown")).then(|| code(head.header("appid"))),
     }
 }
 

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::collector::{Process, binary, command, native};
+use crate::collector::{Process, binary, command, native, under_wine};
 use crate::receiver::Receiver;
 use crate::{eventually, pause_ms};
 
@@ -29,6 +29,31 @@ pub fn events(seqs: Range<u64>) -> String {
 pub fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).unwrap()
+}
+
+/// A command that has ended.
+pub struct Ran {
+    pub code: i32,
+    /// Both of its streams.
+    pub text: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn says(self, code: i32, texts: &[&str]) -> Ran {
+        assert!(
+            self.code == code && texts.iter().all(|text| self.text.contains(text)),
+            "{code} and {texts:?}, not {} and\n{}",
+            self.code,
+            self.text
+        );
+        self
+    }
+
+    /// The lines that are marked as problems.
+    pub fn problems(&self) -> Vec<&str> {
+        self.text.lines().filter(|line| line.ends_with('*')).collect()
+    }
 }
 
 pub struct Site {
@@ -122,6 +147,31 @@ impl Site {
         edgebus
     }
 
+    /// Runs the command that `words` make, separated by spaces, to its end.
+    #[track_caller]
+    pub fn run(&self, words: &str) -> Ran {
+        let mut words = words.split(' ');
+        self.run_with(self.command(words.next().unwrap()).args(words))
+    }
+
+    #[track_caller]
+    pub fn run_with(&self, command: &mut Command) -> Ran {
+        let mut process = self.launch(command);
+        Ran { code: process.await_end().code().unwrap_or(-1), text: process.log() }
+    }
+
+    /// Waits until `status --json` passes `test`, and gives it.
+    #[track_caller]
+    pub fn await_status(&self, test: impl Fn(&Value) -> bool) -> Value {
+        let mut status = Value::Null;
+        let passes = eventually(|| {
+            status = serde_json::from_str(&self.run("status --json").text).unwrap_or_default();
+            test(&status)
+        });
+        assert!(passes, "{status:#}");
+        status
+    }
+
     /// Does not wait for it to be up.
     pub fn launch(&self, command: &mut Command) -> Process {
         Process::start(command, &self.path(&format!("run-{}.txt", self.starts.fetch_add(1, Ordering::Relaxed))))
@@ -207,6 +257,20 @@ impl Site {
 
     pub fn wal_bytes(&self) -> u64 {
         self.segments().iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum()
+    }
+}
+
+impl Drop for Site {
+    /// A collector in the background is nobody's child.
+    fn drop(&mut self) {
+        for data_dir in ["edgebus-data", "conf/edgebus-data"].map(|name| self.path(name)) {
+            if File::open(data_dir.join("lock")).is_ok_and(|lock| lock.try_lock().is_err())
+                || (under_wine() && data_dir.join("log").exists())
+            {
+                let _ =
+                    self.launch(command(&binary()).args(["stop_atOnce", "--data-dir", &native(&data_dir)])).await_end();
+            }
+        }
     }
 }
 

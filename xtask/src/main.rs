@@ -1,6 +1,7 @@
 //! `cargo xtask`: the project's chores. It does not depend on the host, so it starts fast.
 
 mod build;
+mod dist;
 mod interop;
 mod planted_faults;
 mod test;
@@ -16,6 +17,12 @@ use clap::Parser;
 enum Task {
     /// Build the release binary, with the built-in plugins embedded
     Build {
+        /// For example x86_64-pc-windows-gnu
+        #[arg(long)]
+        target: Option<String>,
+    },
+    /// Build the binary, and lay it out in bin/ and conf/ with its launchers, as LogBus is
+    Dist {
         /// For example x86_64-pc-windows-gnu
         #[arg(long)]
         target: Option<String>,
@@ -46,6 +53,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Build { target } => println!("{}", build::binary(target.as_deref())?.display()),
+        Task::Dist { target } => println!("{}", dist::lay_out(target.as_deref())?.display()),
         Task::BuildPlugins { path } => {
             build::plugins(path.as_deref())?.iter().for_each(|path| println!("{}", path.display()))
         }

@@ -10,7 +10,19 @@ use crate::interop::{self, Wine};
 use crate::{planted_faults, root, run};
 
 /// The end-to-end tests that also run on the Windows build.
-const WINE_SUITES: [&str; 5] = ["files::", "text::", "buffer::", "crashes::", "windows::"];
+const WINE_SUITES: [&str; 11] = [
+    "commands::",
+    "cutover::",
+    "letters::",
+    "removal::",
+    "service::",
+    "update::",
+    "files::",
+    "text::",
+    "buffer::",
+    "crashes::",
+    "windows::",
+];
 const FULL_SEEDS: &str = "0..100000";
 
 pub fn lint() -> Result<()> {
@@ -47,8 +59,9 @@ pub fn test(interop: bool, full: bool) -> Result<()> {
     run(&mut suite("4")?)?;
     if interop {
         interop::require("logrotate", &["logrotate"])?;
+        interop::require("systemd-analyze", &["systemd"])?;
         run(suite("1")?
-            .args(["--test=end_to_end", "--", "--ignored", "--nocapture", "--skip=windows::"])
+            .args(["--test=end_to_end", "--", "--ignored", "--nocapture", "--skip=windows"])
             .env("PYTHONPATH", interop::te_sdk()?))?;
         let wine = Wine::prepare()?;
         wine.with_server(|| {

@@ -71,6 +71,9 @@ pub struct Origin {
     pub source: String,
     /// The file's path.
     pub name: String,
+    /// The file's generation, where it is known. The WAL stores it in the entry's span.
+    #[serde(skip)]
+    pub generation: Option<u64>,
 }
 
 /// Consecutive records of one origin. The WIT contract describes the columns.

@@ -93,7 +93,7 @@ pub trait File: Send + Sync {
     /// After a failure, what was written since the last success may never reach the disk.
     fn sync(&self) -> io::Result<()>;
     fn stat(&self) -> io::Result<Stat>;
-    /// Whether a deleted file is known to be open for writing somewhere.
+    /// Whether the file is known to be open for writing somewhere.
     fn has_writer(&self) -> bool;
 }
 
@@ -116,6 +116,28 @@ impl dyn File {
             self.write_at(&block, offset)?;
         }
         self.sync()
+    }
+}
+
+/// Reads a file from an offset on.
+pub struct FileReader {
+    file: Arc<dyn File>,
+    offset: u64,
+    /// Tells the disk's errors from those of a decoder around this.
+    pub has_failed: bool,
+}
+
+impl FileReader {
+    pub fn new(file: Arc<dyn File>, offset: u64) -> FileReader {
+        FileReader { file, offset, has_failed: false }
+    }
+}
+
+impl io::Read for FileReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.file.read_at(buffer, self.offset).inspect_err(|_| self.has_failed = true)?;
+        self.offset += read as u64;
+        Ok(read)
     }
 }
 

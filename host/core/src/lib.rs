@@ -13,6 +13,9 @@ pub mod clock;
 pub mod disk;
 pub mod intake;
 pub mod outbox;
+pub mod report;
 pub mod store;
 pub mod tail;
 pub mod throttle;
+
+mod activity;

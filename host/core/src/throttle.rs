@@ -15,11 +15,12 @@ pub struct Throttle {
     window_ends: Tick,
     shown: u32,
     hidden: u64,
+    last: Option<String>,
 }
 
 impl Throttle {
     pub fn new(burst: u32, subject: impl Into<String>) -> Throttle {
-        Throttle { subject: subject.into(), burst, window_ends: Tick::default(), shown: 0, hidden: 0 }
+        Throttle { subject: subject.into(), burst, window_ends: Tick::default(), shown: 0, hidden: 0, last: None }
     }
 
     pub fn warn(&mut self, now: Tick, message: impl Display) {
@@ -33,10 +34,15 @@ impl Throttle {
         }
         if self.shown < self.burst {
             self.shown += 1;
-            log::log!(level, "{message}");
+            log::log!(level, "{}", self.last.insert(message.to_string()));
         } else {
             self.hidden += 1;
         }
+    }
+
+    /// The last message that was let through.
+    pub fn last(&self) -> Option<&str> {
+        self.last.as_deref()
     }
 
     /// Sums up the hidden messages once their minute is over.

@@ -1,69 +1,76 @@
-//! `edgebus run`
+//! `run`, which is also what `start` and the service managers launch.
 
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use clap::Args;
 
-use crate::config::Config;
-use crate::data_dir::DataDir;
-use crate::os;
-use crate::pipeline::Pipeline;
-use crate::plugins::Runtime;
+use super::{FromOption, Paths};
+use crate::collector::{self, Event, Events, Options};
+use crate::os::{self, Signal};
+use crate::{logging, service};
 
-/// Descriptors kept for the process, and for each APPID's buffer, watcher and connections.
-const PROCESS_FILES: usize = 32;
-const APP_FILES: usize = 16;
-const OPEN_LOGS: std::ops::RangeInclusive<usize> = 4..=128;
+/// The last line on a background collector's standard error. No log line can be like it.
+pub const UP: &str = "\0up";
 
-pub fn run(config: Config, data_dir: &Path) -> Result<()> {
-    let stop = Arc::new(AtomicBool::new(false));
-    let (handler_stop, main) = (stop.clone(), thread::current());
-    let on_signal = move || {
-        if handler_stop.swap(true, Ordering::Relaxed) {
+#[derive(Args, Clone)]
+pub struct Run {
+    #[command(flatten)]
+    from: FromOption,
+    /// Import what the files hold, then exit: with 1 if anything was set aside or is not delivered
+    #[arg(long)]
+    once: bool,
+    /// With --once, give up after this long without progress
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = humantime::parse_duration, requires = "once")]
+    patience: Duration,
+    #[arg(long, hide = true)]
+    background: bool,
+    #[arg(long, hide = true, value_name = "NAME")]
+    service: Option<String>,
+}
+
+impl Run {
+    pub fn execute(self, paths: &Paths) -> Result<ExitCode> {
+        let (events, paths) = (mpsc::channel(), paths.clone());
+        match self.service.clone() {
+            Some(name) => service::host(&name, events, move |events| self.collect(&paths, events)),
+            None => forward_signals(&events).and_then(|()| self.collect(&paths, events)),
+        }
+    }
+
+    fn collect(&self, paths: &Paths, events: Events) -> Result<ExitCode> {
+        // systemd keeps what goes to standard error. Windows has no such thing.
+        let logs_to_file = self.background || (cfg!(windows) && self.service.is_some());
+        let options = Options { from: self.from.from, once: self.once.then_some(self.patience), logs_to_file };
+        let data_dir = paths.data_dir()?;
+        if cfg!(unix) && self.service.is_some() {
+            forward_signals(&events)?;
+        }
+        let on_up = || {
+            self.service.iter().for_each(|name| service::report_up(name, &data_dir));
+            if self.background {
+                logging::leave_stderr();
+                let _ = writeln!(std::io::stderr(), "{UP}");
+            }
+        };
+        let outcome = paths.config().and_then(|config| collector::run(config, &data_dir, options, events, on_up));
+        if let Some(error) = outcome.as_ref().err().filter(|_| logs_to_file) {
+            logging::last_words(&data_dir, &crate::describe(error));
+        }
+        outcome
+    }
+}
+
+fn forward_signals((sender, _): &Events) -> Result<()> {
+    let (sender, mut is_stopping) = (sender.clone(), false);
+    let forward = move |signal| {
+        if signal == Signal::Stop && std::mem::replace(&mut is_stopping, true) {
             std::process::exit(130);
         }
-        main.unpark();
+        let _ = sender.send(if signal == Signal::Stop { Event::Stop } else { Event::Reload(None) });
     };
-    ctrlc::set_handler(on_signal).context("cannot handle signals")?;
-
-    let data_dir = DataDir::open(data_dir)?;
-    os::release_code();
-    let mut runtime = Runtime::new(data_dir.cache())?;
-    let share = os::open_files_limit().saturating_sub(PROCESS_FILES) / config.apps.len();
-    let open_files_max = (share.saturating_sub(APP_FILES) / 2).clamp(*OPEN_LOGS.start(), *OPEN_LOGS.end());
-    let clock = runtime.clock();
-    let loaded = AtomicBool::new(false);
-    let pipelines = thread::scope(|scope| {
-        // Time caps hold while a plugin reads its settings, too.
-        let ticker = scope.spawn(|| clock.tick_until(|| loaded.load(Ordering::Relaxed)));
-        let load = |app| Pipeline::load(&config, app, &mut runtime, &data_dir, open_files_max);
-        let pipelines = config.apps.iter().map(load).collect::<Result<Vec<_>>>();
-        loaded.store(true, Ordering::Relaxed);
-        ticker.thread().unpark();
-        pipelines
-    })?;
-    runtime.prune_cache();
-    for appid in data_dir.appids()?.iter().filter(|&appid| !config.apps.iter().any(|app| app.id == *appid)) {
-        log::warn!("APPID {appid} is not in the config; its backlog stays in the data folder until it is back");
-    }
-    log::info!(
-        "edgebus {} is running with {}; data in {}",
-        env!("CARGO_PKG_VERSION"),
-        config.path().display(),
-        data_dir.root().display()
-    );
-    drop((config, runtime));
-    os::release_code();
-
-    let running =
-        pipelines.into_iter().map(Pipeline::start).collect::<Result<Vec<_>, _>>().context("cannot start a thread")?;
-    clock.tick_until(|| stop.load(Ordering::Relaxed));
-    log::info!("stopping once the requests in flight are answered; a second signal stops at once");
-    running.iter().for_each(|pipeline| pipeline.stop());
-    clock.tick_until(|| running.iter().all(|pipeline| pipeline.has_stopped()));
-    log::info!("stopped");
-    Ok(())
+    os::on_signals(forward).context("cannot handle signals")
 }

@@ -1,95 +1,64 @@
 //! `logBus.conf`, put into the tree that the same setup in TOML would give.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::path::Path;
 
-use super::error::Problem;
-use super::tree::{Entry, Node, Value};
+use super::error::{Problem, mask_secrets};
+use super::piece::Piece;
+use super::references::resolve;
+use super::tree::{Node, Value};
 
-/// LogBus's keys for its one sink, and that sink's keys in TOML.
-const SINK_KEYS: [(&str, &str); 7] = [
-    ("PUSH_URL", "url"),
-    ("BATCH", "batch"),
-    ("INTERVAL_SECONDS", "interval"),
-    ("NUMTHREAD", "parallel"),
-    ("COMPRESS_FORMAT", "compression"),
-    ("IS_ADD_UUID", "add_uuid"),
-    ("TE_FORMAT", "te_format"),
+/// Every key, with the default that `show_conf` gives for it.
+const KEYS: [(&str, &str); 29] = [
+    ("APPID", ""),
+    ("TAIL_FILE", ""),
+    ("PUSH_URL", ""),
+    ("BATCH", "10000"),
+    ("INTERVAL_SECONDS", "1"),
+    ("NUMTHREAD", "1"),
+    ("COMPRESS_FORMAT", "none"),
+    ("IS_ADD_UUID", "true"),
+    ("TE_FORMAT", "true"),
+    ("LABELS", ""),
+    ("PARSE_TYPE", "json"),
+    ("SCHEMA", ""),
+    ("SPLITTER", ""),
+    ("LIST_SPLITTER", ""),
+    ("FORMAT_REGEX", ""),
+    ("TIME_FORMAT", ""),
+    ("TIME_ZONE", ""),
+    ("ENCODING", "utf-8"),
+    ("UNIT_REMOVE", ""),
+    ("OFFSET_REMOVE", ""),
+    ("FREQUENCY_REMOVE", "60"),
+    ("UPLOAD_LIMIT", ""),
+    ("METRICS", ""),
+    ("UPDATE_URL", ""),
+    ("UPDATE_KEY", ""),
+    ("KAFKA_SERVERS", ""),
+    ("KAFKA_GROUPID", ""),
+    ("KAFKA_TOPICS", ""),
+    ("KAFKA_OFFSET_RESET", ""),
 ];
-const OTHER_KEYS: [&str; 4] = ["APPID", "TAIL_FILE", "LABELS", "PARSE_TYPE"];
 /// Running without these would collect less than the file asks for.
 const UNSUPPORTED_KEYS: [&str; 3] = ["KAFKA_SERVERS", "KAFKA_GROUPID", "KAFKA_TOPICS"];
-/// Running without these loses nothing.
-const IGNORED_KEYS: [&str; 8] = [
-    "KAFKA_OFFSET_RESET",
-    "SCHEMA",
-    "SPLITTER",
-    "LIST_SPLITTER",
-    "FORMAT_REGEX",
-    "UNIT_REMOVE",
-    "OFFSET_REMOVE",
-    "FREQUENCY_REMOVE",
+/// Each key's name in TOML, and the parsers that take it.
+const PARSER_KEYS: [(&str, &str, &[&str]); 6] = [
+    ("SCHEMA", "schema", COLUMN_PARSERS),
+    ("SPLITTER", "separator", &["csv", "splitter"]),
+    ("LIST_SPLITTER", "list_separator", COLUMN_PARSERS),
+    ("FORMAT_REGEX", "pattern", &["regex"]),
+    ("TIME_FORMAT", "time_format", COLUMN_PARSERS),
+    ("TIME_ZONE", "time_zone", COLUMN_PARSERS),
 ];
+const COLUMN_PARSERS: &[&str] = &["csv", "splitter", "regex"];
 
-/// A piece of the file's text.
-#[derive(Clone, Copy)]
-struct Piece<'a> {
-    text: &'a str,
-    start: usize,
-}
+type Entries = Vec<(&'static str, Node)>;
 
-impl<'a> Piece<'a> {
-    fn span(self) -> Range<usize> {
-        self.start..self.start + self.text.len()
-    }
-
-    fn part(self, range: Range<usize>) -> Piece<'a> {
-        let text = self.text[range.clone()].trim_start();
-        Piece { text: text.trim_end(), start: self.start + range.end - text.len() }
-    }
-
-    fn split_once(self, is_separator: impl Fn(char) -> bool) -> Option<(Piece<'a>, Piece<'a>)> {
-        let (at, separator) = self.text.char_indices().find(|&(_, character)| is_separator(character))?;
-        Some((self.part(0..at), self.part(at + separator.len_utf8()..self.text.len())))
-    }
-
-    /// Splits outside of double quotes, and leaves out empty pieces.
-    fn split(self, is_separator: impl Fn(char) -> bool) -> Vec<Piece<'a>> {
-        let (mut pieces, mut from, mut is_quoted) = (Vec::new(), 0, false);
-        for (at, character) in self.text.char_indices() {
-            is_quoted ^= character == '"';
-            if !is_quoted && is_separator(character) {
-                pieces.push(self.part(from..at));
-                from = at + character.len_utf8();
-            }
-        }
-        pieces.push(self.part(from..self.text.len()));
-        pieces.retain(|piece| !piece.text.is_empty());
-        pieces
-    }
-
-    fn unquoted(self) -> &'a str {
-        self.text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(self.text)
-    }
-
-    /// Without one pair of quotes around the whole of a list.
-    fn as_list(self) -> Piece<'a> {
-        let inside = self.unquoted();
-        if inside.contains('"') || inside.len() == self.text.len() { self } else { self.part(1..1 + inside.len()) }
-    }
-
-    fn node(self, value: impl Into<serde_json::Value>) -> Node {
-        Node { value: Value::Plain(value.into()), span: self.span() }
-    }
-
-    fn table<'k>(self, entries: impl IntoIterator<Item = (&'k str, Node)>) -> Node {
-        let entry = |(key, node): (&str, Node)| Entry { key: key.to_owned(), key_span: node.span.clone(), node };
-        Node { value: Value::Table(entries.into_iter().map(entry).collect()), span: self.span() }
-    }
-
-    fn problem(self, message: impl Into<String>, remedy: impl Into<String>) -> Problem {
-        Problem::new(self.span(), message, remedy)
-    }
+/// The values that are not empty.
+struct Values<'a> {
+    by_key: BTreeMap<&'static str, Piece<'a>>,
+    base: &'a Path,
 }
 
 /// A Chinese keyboard types the second.
@@ -97,54 +66,50 @@ fn is_comma(character: char) -> bool {
     matches!(character, ',' | '，')
 }
 
-pub fn to_tree(text: &str) -> Result<Node, Problem> {
-    let values = read_lines(text)?;
-    let required = |key: &str, example: &str| {
-        values
-            .get(key)
-            .copied()
-            .ok_or_else(|| Problem::new(0..0, format!("{key} is missing"), format!("add a line like {key}={example}")))
-    };
-    let (appids, files) = (required("APPID", "your-project-token")?, required("TAIL_FILE", "/var/log/game/log.*")?);
-    let url = required("PUSH_URL", "https://receiver.example.com/logbus")?;
-    if url.text.contains("${") {
-        return Err(url.problem("PUSH_URL still holds the template's placeholder", "put in your receiver's address"));
-    }
+/// `shown` gets the lines for `show_conf`.
+pub fn to_tree(text: &str, base: &Path, shown: &mut Vec<String>) -> Result<Node, Problem> {
+    let values = Values { by_key: read_lines(text)?, base };
+    shown.extend(values.show());
+    let appids = values.required("APPID", "your-project-token")?;
+    let files = values.required("TAIL_FILE", "/var/log/game/log.*")?;
+    let url = values.required("PUSH_URL", "https://receiver.example.com/logbus")?;
     let (ids, groups) = (appids.as_list().split(is_comma), files.split(is_comma));
     if ids.len() != groups.len() {
         let message = format!("TAIL_FILE has {} groups of paths for {} APPIDs", groups.len(), ids.len());
         return Err(files.problem(message, "commas separate the APPIDs' groups, and spaces the paths of one APPID"));
     }
-    let mut apps = Vec::new();
-    for (id, group) in ids.into_iter().zip(groups) {
+    let mut common = vec![("sink", url.table([("te", url.table(values.sink(url)?))]))];
+    common.extend(values.parser()?.map(|parser| ("parser", parser)));
+    common.extend(values.get("LABELS").map(labels).transpose()?.map(|labels| ("enricher", labels)));
+    let source_keys = [values.texts(&[("ENCODING", "encoding")]), values.removal()?].concat();
+    let app = |(id, group): (Piece<'_>, Piece<'_>)| {
         let paths = group.split(char::is_whitespace).into_iter().map(|path| path.node(native_path(path.unquoted())));
-        let source = group.table([("paths", Node { value: Value::List(paths.collect()), span: group.span() })]);
-        let mut app =
-            vec![("source", group.table([("files", source)])), ("sink", url.table([("te", sink(url, &values)?)]))];
-        app.extend(
-            values.get("PARSE_TYPE").map(|parser| ("parser", parser.table([("use", parser.node(parser.unquoted()))]))),
-        );
-        app.extend(values.get("LABELS").map(|&text| labels(text)).transpose()?.map(|labels| ("enricher", labels)));
-        apps.push((id.unquoted(), id.table(app)));
-    }
-    Ok(appids.table([("app", appids.table(apps))]))
+        let paths = ("paths", Node { value: Value::List(paths.collect()), span: group.span() });
+        let source = group.table([("files", group.table(source_keys.iter().cloned().chain([paths])))]);
+        id.table(common.iter().cloned().chain([("source", source)]))
+    };
+    let apps = ids.iter().map(|id| id.unquoted()).zip(ids.iter().copied().zip(groups).map(app));
+    let mut root = values.texts(&[("UPLOAD_LIMIT", "upload_limit"), ("METRICS", "metrics")]);
+    root.push(("update", url.table(values.texts(&[("UPDATE_URL", "url"), ("UPDATE_KEY", "public_key")]))));
+    root.push(("app", appids.table(apps)));
+    let mut root = appids.table(root);
+    root.resolve(base, false).map(|()| root)
 }
 
-/// The values that are not empty. As in LogBus, the last of two lines with one key counts.
+/// As in LogBus, the last of two lines with one key counts.
 fn read_lines(text: &str) -> Result<BTreeMap<&'static str, Piece<'_>>, Problem> {
-    let known =
-        || SINK_KEYS.map(|(key, _)| key).into_iter().chain(OTHER_KEYS).chain(UNSUPPORTED_KEYS).chain(IGNORED_KEYS);
+    let known = || KEYS.into_iter().map(|(key, _)| key);
     let is_key = |(name, _): &(Piece<'_>, Piece<'_>)| {
         name.text.chars().all(|character| character.is_alphanumeric() || "_-. ".contains(character))
     };
-    let (mut values, mut start) = (BTreeMap::new(), 0);
-    for length in text.split_inclusive(['\n', '\r']).map(str::len) {
-        let line = Piece { text, start: 0 }.part(start..start + length);
-        start += length;
+    let (mut values, mut end) = (BTreeMap::new(), 0);
+    for whole in text.split_inclusive(['\n', '\r']) {
+        end += whole.len();
+        let line = Piece { text, start: 0 }.part(end - whole.len()..end);
         if line.text.is_empty() || line.text.starts_with('#') {
             continue;
         }
-        let Some((name, value)) = line.split_once(|character| character == '=').filter(is_key) else {
+        let Some((name, mut value)) = line.split_once(|character| character == '=').filter(is_key) else {
             let remedy = if line.text.starts_with('[') {
                 "a TOML config's name must end in .toml"
             } else {
@@ -155,43 +120,110 @@ fn read_lines(text: &str) -> Result<BTreeMap<&'static str, Piece<'_>>, Problem> 
         let key = known()
             .find(|key| key.eq_ignore_ascii_case(name.text))
             .ok_or_else(|| Problem::unknown("key", name.text, name.span(), known()))?;
-        let number = || text[..line.start].matches('\n').count() + 1;
+        if key.ends_with("SPLITTER") && whole.trim_end_matches(['\n', '\r']).ends_with("=\t") {
+            value.text = "\t";
+        }
         if value.text.is_empty() {
             continue;
         } else if UNSUPPORTED_KEYS.contains(&key) {
             return Err(name.problem("this version of edgebus cannot read from Kafka", "remove the KAFKA_ keys"));
-        } else if IGNORED_KEYS.contains(&key) {
-            log::warn!("line {} of the config: {key} has no effect in this version of edgebus", number());
         } else if values.insert(key, value).is_some_and(|earlier| earlier.text != value.text) {
-            log::warn!(
-                "line {} of the config: {key} is given again, and this value replaces the earlier one",
-                number()
-            );
+            let number = text[..line.start].matches('\n').count() + 1;
+            log::warn!("line {number} of the config: {key} is given again, and this value replaces the earlier one");
         }
     }
     Ok(values)
 }
 
-fn sink(url: Piece<'_>, values: &BTreeMap<&str, Piece<'_>>) -> Result<Node, Problem> {
-    let mut entries = vec![("use", url.node("receiver"))];
-    for (key, toml_key, value) in
-        SINK_KEYS.iter().filter_map(|&(key, toml_key)| Some((key, toml_key, *values.get(key)?)))
-    {
-        let text = value.node(value.unquoted());
-        let node = match key {
-            "PUSH_URL" => text,
-            "COMPRESS_FORMAT" => value.node(value.unquoted().to_ascii_lowercase()),
-            "IS_ADD_UUID" | "TE_FORMAT" => value.node(text.choice(&["false", "true"])? == 1),
-            _ => value.node(value.unquoted().parse::<u64>().map_err(|_| {
-                value.problem(
-                    format!("{key} is not a whole number"),
-                    "write only digits; a comment needs a line of its own",
-                )
-            })?),
-        };
-        entries.push((toml_key, node));
+impl<'a> Values<'a> {
+    fn get(&self, key: &str) -> Option<Piece<'a>> {
+        self.by_key.get(key).copied()
     }
-    Ok(url.table(entries))
+
+    fn required(&self, key: &str, example: &str) -> Result<Piece<'a>, Problem> {
+        self.get(key)
+            .ok_or_else(|| Problem::new(0..0, format!("{key} is missing"), format!("add a line like {key}={example}")))
+    }
+
+    /// The keys that are given, under their names in TOML.
+    fn texts(&self, keys: &[(&str, &'static str)]) -> Entries {
+        keys.iter().filter_map(|&(key, name)| self.get(key).map(|value| (name, value.node(value.unquoted())))).collect()
+    }
+
+    /// For a value that is read here, before the tree's references are resolved.
+    fn resolved(&self, value: Piece<'_>) -> Result<Node, Problem> {
+        Ok(value.node(resolve(value.unquoted(), self.base, &value.span())?))
+    }
+
+    fn number(&self, key: &str) -> Result<Option<(Piece<'a>, u64)>, Problem> {
+        let Some(value) = self.get(key) else { return Ok(None) };
+        let number = self.resolved(value)?.text()?.parse().map_err(|_| {
+            value
+                .problem(format!("{key} is not a whole number"), "write only digits; a comment needs a line of its own")
+        })?;
+        Ok(Some((value, number)))
+    }
+
+    fn sink(&self, url: Piece<'_>) -> Result<Entries, Problem> {
+        let mut entries = vec![("use", url.node("receiver")), ("url", url.node(url.unquoted()))];
+        for (key, name) in [("BATCH", "batch"), ("INTERVAL_SECONDS", "interval"), ("NUMTHREAD", "parallel")] {
+            entries.extend(self.number(key)?.map(|(value, number)| (name, value.node(number))));
+        }
+        for (key, name) in [("IS_ADD_UUID", "add_uuid"), ("TE_FORMAT", "te_format")] {
+            if let Some(value) = self.get(key) {
+                entries.push((name, value.node(self.resolved(value)?.choice(&["false", "true"])? == 1)));
+            }
+        }
+        if let Some(value) = self.get("COMPRESS_FORMAT") {
+            entries.push(("compression", value.node(self.resolved(value)?.text()?.to_ascii_lowercase())));
+        }
+        Ok(entries)
+    }
+
+    /// LogBus passes over the keys that the parser has no use for.
+    fn parser(&self) -> Result<Option<Node>, Problem> {
+        let Some(parser) = self.get("PARSE_TYPE") else { return Ok(None) };
+        let kind = self.resolved(parser)?.text()?.to_ascii_lowercase();
+        let needed: &[_] = match kind.as_str() {
+            "csv" => &[("SCHEMA", "#time date,#account_id string,level int")],
+            "splitter" => &[("SCHEMA", "#time date,#account_id string,level int"), ("SPLITTER", "|")],
+            "regex" => &[("FORMAT_REGEX", r"^(\S+) (\d+)$")],
+            _ => &[],
+        };
+        if let Some((key, example)) = needed.iter().find(|(key, _)| self.get(key).is_none()) {
+            return Err(parser.problem(format!("{kind} needs {key}"), format!("add a line like {key}={example}")));
+        }
+        let mut entries = self.texts(&[("PARSE_TYPE", "use")]);
+        for (key, name, _) in PARSER_KEYS.iter().filter(|(.., parsers)| parsers.contains(&kind.as_str())) {
+            // A pattern's quotes are its own.
+            let text = |value: Piece<'a>| if *key == "FORMAT_REGEX" { value.text } else { value.unquoted() };
+            entries.extend(self.get(key).map(|value| (*name, value.node(text(value)))));
+        }
+        Ok(Some(parser.table(entries)))
+    }
+
+    fn removal(&self) -> Result<Entries, Problem> {
+        let unit = self.get("UNIT_REMOVE").map(|unit| self.resolved(unit)?.choice(&["day", "hour", "days", "hours"]));
+        let (unit, frequency) = (unit.transpose()?, self.number("FREQUENCY_REMOVE")?);
+        let age = match (unit, self.number("OFFSET_REMOVE")?) {
+            (Some(unit), Some((value, count @ 1..))) => value.node(format!("{count}{}", ["d", "h"][unit % 2])),
+            (None, None) => return Ok(Vec::new()),
+            _ => {
+                log::warn!("no file is removed: that takes both UNIT_REMOVE and an OFFSET_REMOVE of at least 1");
+                return Ok(Vec::new());
+            }
+        };
+        let interval = frequency.map(|(value, minutes)| ("remove_interval", value.node(format!("{minutes}m"))));
+        Ok([("remove_after", age)].into_iter().chain(interval).collect())
+    }
+
+    fn show(&self) -> impl Iterator<Item = String> {
+        KEYS.into_iter().filter_map(|(key, default)| {
+            let follows = self.get("TE_FORMAT").filter(|_| key == "IS_ADD_UUID");
+            let value = self.get(key).or(follows).map_or(default, |value| value.text);
+            (!value.is_empty()).then(|| mask_secrets(&format!("{key}={value}")))
+        })
+    }
 }
 
 fn labels(text: Piece<'_>) -> Result<Node, Problem> {

@@ -1,21 +1,29 @@
 //! The config. Both formats become one [`tree`] that remembers where each value was written, and
-//! one reader (`model`) turns that into the types here.
+//! one reader (`model`, `source`, `plugin`) turns that into the types here.
 
 mod error;
 mod logbus;
 mod model;
+mod piece;
+mod plugin;
+mod references;
+mod shown;
+mod source;
 mod tree;
 
 use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use edgebus_core::tail::FileSource;
 pub use error::ConfigError;
 use error::Problem;
+pub use error::mask_secrets;
 
 use crate::net::Route;
 
@@ -24,6 +32,21 @@ const FILE_BYTES_MAX: u64 = 1 << 20;
 pub struct Config {
     file: ConfigFile,
     pub apps: Vec<App>,
+    pub settings: Settings,
+    /// For `show_conf`.
+    pub lines: Vec<String>,
+}
+
+/// What belongs to no APPID.
+pub struct Settings {
+    pub metrics: Option<SocketAddr>,
+    pub update: UpdateConfig,
+}
+
+pub struct UpdateConfig {
+    pub key: Option<minisign_verify::PublicKey>,
+    /// It grants the release's URL, if there is one.
+    pub route: Route,
 }
 
 struct ConfigFile {
@@ -31,15 +54,42 @@ struct ConfigFile {
     text: String,
 }
 
+#[derive(Clone)]
 pub struct App {
     pub id: String,
     pub quota_bytes: u64,
-    pub sources: Vec<FileSource>,
+    pub sources: Vec<SourceConfig>,
+    /// For the sources that are not routed.
     pub parser: PluginConfig,
     pub enrichers: Vec<PluginConfig>,
     pub sinks: Vec<SinkConfig>,
+    /// Equal only if a reload has nothing to change.
+    pub fingerprint: u64,
 }
 
+#[derive(Clone)]
+pub struct SourceConfig {
+    pub files: FileSource,
+    /// `start_at` is given.
+    pub says_where_to_start: bool,
+    pub removal: Option<Removal>,
+    pub routing: Option<Routing>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Removal {
+    pub age: Duration,
+    pub interval: Duration,
+}
+
+/// Each APPID of a route reads its files through these, and keeps its own records.
+#[derive(Clone)]
+pub struct Routing {
+    pub parser: PluginConfig,
+    pub router: PluginConfig,
+}
+
+#[derive(Clone)]
 pub struct PluginConfig {
     pub component: Component,
     /// The keys that are not the host's, as a JSON object.
@@ -65,6 +115,7 @@ pub struct Limits {
     pub time: Duration,
 }
 
+#[derive(Clone)]
 pub struct SinkConfig {
     pub name: String,
     pub plugin: PluginConfig,
@@ -75,31 +126,58 @@ pub struct SinkConfig {
     pub parallel: usize,
 }
 
-impl Config {
-    pub fn load(path: Option<&Path>) -> Result<Config> {
-        let given = path.map_or_else(find, |path| Ok(path.to_owned()))?;
-        let read = || {
-            ensure!(fs::metadata(&given)?.len() <= FILE_BYTES_MAX, "it is larger than 1 MiB");
-            Ok((resolve_folder(&given)?, fs::read(&given)?))
-        };
-        let (path, bytes) = read().with_context(|| format!("cannot read the config file {}", given.display()))?;
-        Ok(Config::parse(path, &bytes)?)
+impl App {
+    pub fn file_sources(&self) -> Vec<FileSource> {
+        self.sources.iter().map(|source| source.files.clone()).collect()
     }
 
-    fn parse(path: PathBuf, bytes: &[u8]) -> Result<Config, ConfigError> {
-        let file = ConfigFile { path, text: encoding_rs::UTF_8.decode(bytes).0.into_owned() };
+    pub fn sink_names(&self) -> Vec<String> {
+        self.sinks.iter().map(|sink| sink.name.clone()).collect()
+    }
+}
+
+impl std::fmt::Display for Component {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Component::BuiltIn(name) => out.write_str(name),
+            Component::File(path) => path.display().fmt(out),
+        }
+    }
+}
+
+impl Config {
+    /// `path` is from [`locate`].
+    pub fn load(path: &Path) -> Result<Config> {
+        let text = read_text(path).with_context(|| format!("cannot read the config file {}", path.display()))?;
+        Ok(Config::parse(ConfigFile { path: path.to_owned(), text })?)
+    }
+
+    fn parse(file: ConfigFile) -> Result<Config, ConfigError> {
         let is_toml = file.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-        let tree = if is_toml { tree::from_toml(&file.text) } else { logbus::to_tree(&file.text) };
-        let apps = tree.and_then(|tree| model::apps(tree, file.folder())).map_err(|problem| file.locate(problem))?;
-        Ok(Config { file, apps })
+        let read = || {
+            let mut lines = Vec::new();
+            let tree = if is_toml {
+                let mut tree = tree::from_toml(&file.text)?;
+                tree.show("", &mut lines);
+                tree.resolve(file.folder(), false).map(|()| tree)?
+            } else {
+                logbus::to_tree(&file.text, file.folder(), &mut lines)?
+            };
+            Ok((model::read(tree, file.folder())?, lines))
+        };
+        let ((apps, settings), lines) = read().map_err(|problem| file.locate(problem))?;
+        Ok(Config { file, apps, settings, lines })
+    }
+
+    /// All APPIDs, or the one that is named.
+    pub fn apps_named(&self, appid: Option<&str>) -> Result<Vec<&App>> {
+        let apps: Vec<_> = self.apps.iter().filter(|app| appid.is_none_or(|appid| appid == app.id)).collect();
+        anyhow::ensure!(!apps.is_empty(), "{} has no APPID {}", self.path().display(), appid.unwrap_or_default());
+        Ok(apps)
     }
 
     pub fn path(&self) -> &Path {
         &self.file.path
-    }
-
-    pub fn default_data_dir(&self) -> PathBuf {
-        self.file.folder().join("edgebus-data")
     }
 
     /// An error that a plugin found in its settings. `key` may be empty.
@@ -125,17 +203,39 @@ impl ConfigFile {
     }
 }
 
+/// UTF-8, unless a byte order mark says otherwise.
+fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if fs::File::open(path)?.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)? as u64 > FILE_BYTES_MAX {
+        return Err(io::Error::other("it is larger than 1 MiB"));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// The config file's full path. It is not read, so that a collector can be stopped whatever is in it.
+pub fn locate(given: Option<&Path>) -> Result<PathBuf> {
+    let path = given.map_or_else(find, |path| Ok(path.to_owned()))?;
+    resolve_folder(&path).with_context(|| format!("cannot read the config file {}", path.display()))
+}
+
 fn find() -> Result<PathBuf> {
     let installed = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.join("conf")));
-    let folders = [PathBuf::new(), PathBuf::from("conf")].into_iter().chain(installed);
-    let mut candidates = folders.flat_map(|folder| ["edgebus.toml", "logBus.conf"].map(|name| folder.join(name)));
-    candidates
-        .find(|path| path.is_file())
-        .context("there is no edgebus.toml or logBus.conf here or in conf/; name one with --config FILE")
+    // The launchers set it, so that a script gets its own installation from any working folder.
+    let folders: Vec<_> = match env::var_os("EDGEBUS_HOME") {
+        Some(home) => vec![Path::new(&home).join("conf")],
+        None => [PathBuf::new(), PathBuf::from("conf")].into_iter().chain(installed).collect(),
+    };
+    let first = |names: &[&str]| {
+        folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).find(|path| path.is_file())
+    };
+    first(&["edgebus.toml", "logBus.conf"]).with_context(|| match first(&["logBus.conf.txt", "logBus.conf.Template"]) {
+        Some(path) => format!("there is no logBus.conf; save {} under that name, and fill it in", path.display()),
+        None => "there is no edgebus.toml or logBus.conf here or in conf/; name one with --config FILE".to_owned(),
+    })
 }
 
 /// One spelling of the file's folder, however it was reached.
-fn resolve_folder(path: &Path) -> std::io::Result<PathBuf> {
+pub fn resolve_folder(path: &Path) -> io::Result<PathBuf> {
     let path = std::path::absolute(path)?;
     match (path.parent(), path.file_name()) {
         // On Windows `absolute` has done that, and `canonicalize` would add a prefix.

@@ -1,28 +1,32 @@
-//! From the tree to the model: every key of the host's, with its default and its range.
+//! From the tree to the model: the top level and the APPIDs.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::time::Duration;
-
-use edgebus_core::tail::{FileSource, Multiline, Pattern, TextRules};
-use encoding_rs::Encoding;
 
 use super::error::Problem;
+use super::plugin::{self, PluginReader};
 use super::tree::{Entry, Node, Table, Value};
-use super::{App, Component, Limits, PluginConfig, SinkConfig};
-use crate::net::{Address, ProxyChoice, Route, Trust};
-use crate::plugins::built_in_names;
+use super::{App, Settings, SourceConfig, UpdateConfig, source};
+use crate::plugins::checksum;
 
 const QUOTA_BYTES: u64 = 10 << 30;
-const MEMORY_BYTES: usize = 64 << 20;
-/// A record is in a plugin's memory on its way in and out, and escaping can make it six times longer.
-const MEMORY_PER_RECORD_BYTE: usize = 32;
-const TIME_LIMIT: Duration = Duration::from_secs(5);
-const TIMEOUT: Duration = Duration::from_secs(30);
 const NAME_BYTES_MAX: usize = 64;
 
-pub fn apps(root: Node, base: &Path) -> Result<Vec<App>, Problem> {
+/// What an APPID gets from outside its own table.
+struct Common<'a> {
+    base: &'a Path,
+    upload_limit: Option<u64>,
+    /// Each with the APPIDs that it leads to, and its fingerprint.
+    routes: Vec<(SourceConfig, Vec<String>, u64)>,
+}
+
+pub fn read(root: Node, base: &Path) -> Result<(Vec<App>, Settings), Problem> {
     let mut root = root.table()?;
-    let apps = root.take("app");
+    let [apps, routes] = ["app", "route"].map(|key| root.take(key));
+    let upload_limit = root.read("upload_limit", plugin::upload_limit)?;
+    let metrics = root.read("metrics", listen_address)?;
+    let update = update(root.take("update"), base)?;
     root.finish()?;
     let apps = named(
         apps,
@@ -33,7 +37,36 @@ pub fn apps(root: Node, base: &Path) -> Result<Vec<App>, Problem> {
     if apps.is_empty() {
         return Err(root.lacks("an APPID", "add tables like [app.APPID.source.logs] and [app.APPID.sink.te]"));
     }
-    apps.into_iter().map(|entry| app(entry, base)).collect()
+    let appids: Vec<_> = apps.iter().map(|app| app.key.as_str()).collect();
+    let route = |entry: Entry| {
+        let fingerprint = fingerprint(&entry.node, base, &entry.key);
+        source::route(entry, base, &appids).map(|(source, targets)| (source, targets, fingerprint))
+    };
+    let routes = plainly_named(routes, "route name")?.into_iter().map(route).collect::<Result<_, _>>()?;
+    let common = Common { base, upload_limit, routes };
+    let apps = apps.into_iter().map(|entry| app(entry, &common)).collect::<Result<_, _>>()?;
+    Ok((apps, Settings { metrics, update }))
+}
+
+/// A port alone is one on loopback.
+fn listen_address(node: &Node) -> Result<SocketAddr, Problem> {
+    if node.is_number() {
+        return Ok((Ipv4Addr::LOCALHOST, node.count(1..=65535)? as u16).into());
+    }
+    let remedy = "give a port, which listens on loopback, or an address like 0.0.0.0:9598";
+    let address = node.text().ok().and_then(|text| text.replace("localhost:", "127.0.0.1:").parse().ok());
+    address.ok_or_else(|| node.problem("not an address to listen on", remedy))
+}
+
+fn update(node: Option<Node>, base: &Path) -> Result<UpdateConfig, Problem> {
+    let mut table = node.unwrap_or(Node { value: Value::Table(Vec::new()), span: 0..0 }).table()?;
+    let key = table.read("public_key", |node| {
+        minisign_verify::PublicKey::from_base64(node.text()?.trim().lines().last().unwrap_or_default())
+            .map_err(|_| node.problem("not a minisign public key", "give the second line of minisign.pub"))
+    })?;
+    let url = table.read("url", plugin::address)?;
+    let route = plugin::route(&mut table, base, url)?;
+    table.finish().map(|()| UpdateConfig { key, route })
 }
 
 /// The entries of a table of names, which become file names on systems that ignore letter case.
@@ -60,160 +93,61 @@ fn named(table: Option<Node>, what: &str, allowed: fn(char) -> bool, remedy: &st
     Ok(entries)
 }
 
-fn app(Entry { key: id, key_span, node }: Entry, base: &Path) -> Result<App, Problem> {
+fn plainly_named(table: Option<Node>, what: &str) -> Result<Vec<Entry>, Problem> {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || matches!(character, '-' | '_');
+    named(table, what, is_plain, "use letters, digits, - and _")
+}
+
+fn app(Entry { key: id, key_span, node }: Entry, common: &Common<'_>) -> Result<App, Problem> {
+    let routes = || common.routes.iter().filter(|(_, targets, _)| targets.contains(&id));
+    let outside: Vec<_> = routes().map(|(_, targets, fingerprint)| (targets, fingerprint)).collect();
+    let fingerprint = fingerprint(&node, common.base, (common.upload_limit, outside));
     let mut table = Table { span: key_span, ..node.table()? };
     let quota_bytes = table.read("quota", |node| node.size(64 << 10..=u64::MAX))?.unwrap_or(QUOTA_BYTES);
     let [sources, parser, enrichers, sinks] = ["source", "parser", "enricher", "sink"].map(|key| table.take(key));
     table.finish()?;
 
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || matches!(character, '-' | '_');
-    let names = |table, what| named(table, what, is_plain, "use letters, digits, - and _");
-    let sources =
-        names(sources, "source name")?.into_iter().map(|entry| source(entry, base)).collect::<Result<Vec<_>, _>>()?;
-    let Some(record_bytes_max) = sources.iter().map(|source| source.text.record_bytes_max).max() else {
+    let own_source = |entry: Entry| match routes().any(|(route, ..)| route.files.name == entry.key) {
+        true => Err(Problem::new(entry.key_span, "a route has this name too", "rename one of the two")),
+        false => source::source(entry, common.base),
+    };
+    let mut sources =
+        plainly_named(sources, "source name")?.into_iter().map(own_source).collect::<Result<Vec<_>, _>>()?;
+    if let Some(parser) = parser.as_ref().filter(|_| sources.is_empty() && routes().next().is_some()) {
+        return Err(
+            parser.problem("this APPID has no source of its own to parse", "give the parser as [route.NAME.parser]")
+        );
+    }
+    sources.extend(routes().map(|(source, ..)| source.clone()));
+    let Some(record_bytes_max) = sources.iter().map(|source| source.files.text.record_bytes_max).max() else {
         return Err(table.lacks("a source", &format!("add [app.{id}.source.logs] with use = \"file\" and paths")));
     };
-    let reader = PluginReader { base, memory_bytes: MEMORY_BYTES.max(record_bytes_max * MEMORY_PER_RECORD_BYTE) };
-    let parser = match parser {
-        Some(parser) => reader.plugin(parser.table()?)?,
-        None => reader.with_component(
-            Component::BuiltIn("json"),
-            Table { entries: Vec::new(), span: table.span.clone(), asked: Vec::new() },
-        )?,
-    };
+    let reader = PluginReader::new(common.base, record_bytes_max);
+    let parser = reader.parser(parser, table.span.clone())?;
     let enrichers = enrichers.map(Node::list).unwrap_or_default().into_iter().map(|node| reader.plugin(node.table()?));
     let enrichers = enrichers.collect::<Result<_, _>>()?;
-    let sinks =
-        names(sinks, "sink name")?.into_iter().map(|entry| reader.sink(entry)).collect::<Result<Vec<_>, _>>()?;
+    let sinks = plainly_named(sinks, "sink name")?.into_iter().map(|entry| reader.sink(entry, common.upload_limit));
+    let sinks = sinks.collect::<Result<Vec<_>, _>>()?;
     if sinks.is_empty() {
         return Err(table.lacks("a sink", &format!("add [app.{id}.sink.te] with use = \"receiver\" and url")));
     }
-    Ok(App { id, quota_bytes, sources, parser, enrichers, sinks })
+    Ok(App { id, quota_bytes, sources, parser, enrichers, sinks, fingerprint })
 }
 
-fn source(Entry { key: name, node, .. }: Entry, base: &Path) -> Result<FileSource, Problem> {
-    let (mut table, defaults) = (node.table()?, TextRules::default());
-    table.read("use", |node| node.choice(&["file"]))?;
-    let mut patterns = |key, new: fn(&Path, &str) -> Result<Pattern, String>| {
-        let pattern = |node: Node| {
-            new(base, node.text()?)
-                .map_err(|why| node.problem(format!("not a valid pattern: {why}"), "write it like /var/log/game/*.log"))
-        };
-        table.take(key).map(Node::list).unwrap_or_default().into_iter().map(pattern).collect::<Result<Vec<_>, _>>()
-    };
-    let (patterns, exclusions) = (patterns("paths", Pattern::new)?, patterns("exclude", Pattern::exclusion)?);
-    let start_at_end = table.read("start_at", |node| node.choice(&["beginning", "end"]))? == Some(1);
-    let preset = table.read("multiline", |node| {
-        Ok([Multiline::Java, Multiline::Python][node.choice(&["java", "python"])?].clone())
-    })?;
-    let start = table.read("multiline_start", |node| match Multiline::start(node.text()?) {
-        Ok(_) if preset.is_some() => Err(node.problem("`multiline` is set too", "keep one of the two")),
-        start => start.map_err(|why| {
-            node.problem(format!("not a valid regular expression: {}", why.lines().last().unwrap_or_default()), "")
-        }),
-    })?;
-    let text = TextRules {
-        encoding: table.read("encoding", encoding)?.unwrap_or(defaults.encoding),
-        multiline: preset.or(start),
-        multiline_timeout: table
-            .read("multiline_timeout", |node| node.duration(Duration::from_millis(100)))?
-            .unwrap_or(defaults.multiline_timeout),
-        record_bytes_max: table
-            .read("max_record_size", |node| node.size(16..=32 << 20))?
-            .map_or(defaults.record_bytes_max, |size| size as usize),
-    };
-    table.finish()?;
-    if patterns.is_empty() {
-        return Err(table.lacks("`paths`", "add a line like paths = [\"/var/log/game/log.*\"]"));
-    }
-    Ok(FileSource { name, patterns, exclusions, start_at_end, text })
-}
-
-fn encoding(node: &Node) -> Result<&'static Encoding, Problem> {
-    let remedy =
-        "use a label of the WHATWG Encoding Standard, such as utf-8, utf-16le, gbk, big5, shift_jis or windows-1252";
-    Encoding::for_label_no_replacement(node.text()?.as_bytes()).ok_or_else(|| node.problem("unknown encoding", remedy))
-}
-
-struct PluginReader<'a> {
-    base: &'a Path,
-    memory_bytes: usize,
-}
-
-impl PluginReader<'_> {
-    fn plugin(&self, mut table: Table) -> Result<PluginConfig, Problem> {
-        let named = table.take("use").ok_or_else(|| {
-            table.lacks("`use`", "add use = \"NAME\", with a built-in's name or the path of a .wasm file")
-        })?;
-        let name = named.text()?;
-        let component = match built_in_names().find(|built_in| built_in.eq_ignore_ascii_case(name)) {
-            Some(built_in) => Component::BuiltIn(built_in),
-            None if name.to_ascii_lowercase().ends_with(".wasm") => Component::File(self.base.join(name)),
-            None => {
-                return Err(Problem::unknown(
-                    "plugin",
-                    name,
-                    named.span.clone(),
-                    built_in_names().chain(["the path of a .wasm file"]),
-                ));
+/// Changes with any value, with `more`, and with the content of a plugin's file or a CA file.
+fn fingerprint(node: &Node, base: &Path, more: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    more.hash(&mut hasher);
+    match &node.value {
+        Value::Plain(plain) => plain.hash(&mut hasher),
+        Value::List(items) => items.iter().for_each(|item| hasher.write_u64(fingerprint(item, base, ()))),
+        Value::Table(entries) => {
+            for Entry { key, node, .. } in entries {
+                let file = node.text().ok().filter(|_| key == "use" || key == "ca_file");
+                let content = file.and_then(|file| checksum(&base.join(file)).ok());
+                hasher.write_u64(fingerprint(node, base, (key, content)));
             }
-        };
-        self.with_component(component, Table { span: named.span, ..table })
-    }
-
-    /// What is left of the table is the plugin's own.
-    fn with_component(&self, component: Component, mut table: Table) -> Result<PluginConfig, Problem> {
-        let limits = Limits {
-            memory_bytes: table
-                .read("memory_limit", |node| node.size(2 << 20..=2 << 30))?
-                .map_or(self.memory_bytes, |size| size as usize),
-            time: table.read("time_limit", |node| node.duration(Duration::from_millis(100)))?.unwrap_or(TIME_LIMIT),
-        };
-        let spans = table
-            .entries
-            .iter()
-            .map(|entry| (entry.key.clone(), [entry.key_span.clone(), entry.node.span.clone()]))
-            .collect();
-        let settings = Node { value: Value::Table(table.entries), span: 0..0 }.into_json()?.to_string();
-        Ok(PluginConfig { component, settings, limits, span: table.span, spans, host_keys: table.asked })
-    }
-
-    fn sink(&self, Entry { key: name, node, .. }: Entry) -> Result<SinkConfig, Problem> {
-        let mut table = node.table()?;
-        let address = |node: &Node| {
-            Address::parse(node.text()?)
-                .map_err(|why| node.problem(format!("not a usable URL: {why}"), "write it like https://host:port/path"))
-        };
-        let mut granted = None;
-        if let Some(url) = table.entries.iter_mut().find(|entry| entry.key == "url") {
-            // The host adds the credentials to each request. The plugin never sees them.
-            url.node.value = Value::Plain(granted.insert(address(&url.node)?).url().into());
         }
-        let proxy = table.read("proxy", |node| match node.text()? {
-            "none" | "" => Ok(ProxyChoice::Direct),
-            text => ProxyChoice::parse(text).map_err(|why| {
-                node.problem(format!("not a usable proxy: {why}"), "write it like http://host:3128, or \"none\"")
-            }),
-        })?;
-        let trust = table.read("ca_file", |node| {
-            let path = self.base.join(node.text()?);
-            Trust::from_file(&path).map_err(|why| {
-                node.problem(format!("cannot use {}: {why}", path.display()), "name a PEM file of CA certificates")
-            })
-        })?;
-        let timeout = table.read("timeout", |node| node.duration(Duration::from_millis(100)))?.unwrap_or(TIMEOUT);
-        Ok(SinkConfig {
-            name,
-            route: Route {
-                granted,
-                proxy: proxy.unwrap_or(ProxyChoice::Environment),
-                trust: trust.unwrap_or(Trust::System),
-                timeout,
-            },
-            batch: table.read("batch", |node| node.count(1..=10_000_000))?,
-            interval: table.read("interval", |node| node.duration(Duration::ZERO))?,
-            parallel: table.read("parallel", |node| node.count(1..=64))?.unwrap_or(1) as usize,
-            plugin: self.plugin(table)?,
-        })
     }
+    hasher.finish()
 }

@@ -4,7 +4,9 @@ const BASIC: &str = "APPID=game1\nTAIL_FILE=/logs/log.*\nPUSH_URL=http://127.0.0
 const TOML: &str = "[app.game1.source.logs]\npaths = [\"/logs/log.*\"]\n[app.game1.sink.te]\nuse = \"receiver\"\nurl = \"http://127.0.0.1:1/logbus\"\n";
 
 fn parse(name: &str, text: impl AsRef<[u8]>) -> Result<Config, ConfigError> {
-    Config::parse(Path::new("/etc/edgebus").join(name), text.as_ref())
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, text).unwrap();
+    Config::parse(ConfigFile { path: Path::new("/etc/edgebus").join(name), text: read_text(file.path()).unwrap() })
 }
 
 /// All that a config decides, apart from its sources' names.
@@ -12,8 +14,11 @@ fn summary(name: &str, text: impl AsRef<[u8]>) -> String {
     let mut lines = Vec::new();
     for app in parse(name, text).unwrap().apps {
         let patterns: Vec<_> =
-            app.sources.iter().flat_map(|source| &source.patterns).map(ToString::to_string).collect();
+            app.sources.iter().flat_map(|source| &source.files.patterns).map(ToString::to_string).collect();
         lines.push(format!("{} {patterns:?}", app.id));
+        let removals = app.sources.iter().filter_map(|source| source.removal);
+        lines.extend(removals.map(|Removal { age, interval }| format!("{age:?} {interval:?}")));
+        lines.push(format!("{} {}", app.parser.component, app.parser.settings));
         lines.extend(app.enrichers.iter().map(|enricher| enricher.settings.clone()));
         for SinkConfig { name, plugin, batch, interval, parallel, .. } in app.sinks {
             lines.push(format!("{name} {} {batch:?} {interval:?} {parallel}", plugin.settings));
@@ -74,6 +79,12 @@ fn an_error_shows_file_line_and_remedy() {
         ("logBus.conf", "PUSH_URL=receiver/logbus", ":4:10", "https://host"),
         ("logBus.conf", "TAIL_FILE=/a/[x", ":4:11", "not a valid pattern"),
         ("logBus.conf", "KAFKA_TOPICS=t", ":4:1", "cannot read from Kafka"),
+        ("logBus.conf", "PARSE_TYPE=csv", ":4:12", "csv needs SCHEMA"),
+        ("logBus.conf", "UNIT_REMOVE=week", ":4:13", "day, hour"),
+        ("logBus.conf", "LABELS=a ${EDGEBUS_UNSET}", ":4:10", "EDGEBUS_UNSET is not set"),
+        ("a.toml", "[app.game1.source.b]\nremove_after = 7", ":7:16", "has no unit"),
+        ("a.toml", "[route.all]\npaths = 'x'\ndefault = 'game2'", ":8:11", "did you mean `game1`?"),
+        ("a.toml", "[route.logs]\npaths = 'x'", ":1:19", "a route has this name too"),
         ("a.toml", "timeout = \"soon\"", ":6:11", "\"500ms\""),
         ("a.toml", "[app.game1.source.b]\npath = \"x\"", ":7:1", "did you mean `paths`?"),
         ("a.toml", "[app.game1.source.b]\npaths = \"C:\\logs\"", ":7:", "single quotes"),
@@ -106,4 +117,41 @@ fn credentials_reach_neither_an_error_nor_the_plugin() {
         summary("logBus.conf", format!("{BASIC}PUSH_URL=http://me:hunter2@host/x"))
             .contains(r#"{"url":"http://host/x"}"#)
     );
+}
+
+#[test]
+fn a_parser_gets_the_keys_that_it_has_a_use_for() {
+    let keys = "SCHEMA=#time date,a list\nSPLITTER=\t\nLIST_SPLITTER=\" \"\nFORMAT_REGEX=\"(\\d+) #(.*)\"\n";
+    let with = |kind: &str| summary("logBus.conf", format!("{BASIC}{keys}PARSE_TYPE={kind}"));
+    assert!(with("json").contains("json {}"));
+    assert!(with("CSV").contains(r##"csv {"list_separator":" ","schema":"#time date,a list","separator":"\t"}"##));
+    assert!(with("regex").contains(r#""pattern":"\"(\\d+) #(.*)\"","schema""#));
+}
+
+#[test]
+fn files_are_removed_only_with_both_a_unit_and_a_count() {
+    let with = |keys: &str| summary("logBus.conf", format!("{BASIC}{keys}"));
+    assert!(with("UNIT_REMOVE=Day\nOFFSET_REMOVE=2").contains("172800s 3600s"));
+    assert!(with("UNIT_REMOVE=hour\nOFFSET_REMOVE=2\nFREQUENCY_REMOVE=5").contains("7200s 300s"));
+    for keys in ["UNIT_REMOVE=day", "OFFSET_REMOVE=2", "UNIT_REMOVE=day\nOFFSET_REMOVE=0"] {
+        assert_eq!(with(keys), with(""));
+    }
+}
+
+#[test]
+fn only_a_well_formed_reference_is_resolved() {
+    let secret = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&secret, "\u{feff}s3cr${et}\r\n").unwrap();
+    let labels = format!("LABELS=a <${{file:{}}}>,b $${{PATH}},c ${{1}} $${{2}} ${{x", secret.path().display());
+    let summary = summary("logBus.conf", format!("{BASIC}{labels}"));
+    assert!(summary.contains(r#"{"a":"<s3cr${et}>","b":"${PATH}","c":"${1} $${2} ${x"}"#), "{summary}");
+    assert!(!crate::output::mask(&summary).contains("s3cr"));
+}
+
+#[test]
+fn metrics_listen_on_loopback_unless_told_otherwise() {
+    let with = |keys: &str| parse("logBus.conf", format!("{BASIC}{keys}")).unwrap().settings.metrics;
+    assert_eq!(with(""), None);
+    assert_eq!(with("METRICS=9598"), "127.0.0.1:9598".parse().ok());
+    assert_eq!(with("METRICS=[::]:1"), "[::]:1".parse().ok());
 }

@@ -8,11 +8,15 @@ use toml::de::{DeTable, DeValue};
 
 use super::error::Problem;
 
+pub const DAY: Duration = Duration::from_hours(24);
+
+#[derive(Clone)]
 pub struct Node {
     pub value: Value,
     pub span: Range<usize>,
 }
 
+#[derive(Clone)]
 pub enum Value {
     /// A string, a number or a boolean.
     Plain(serde_json::Value),
@@ -21,6 +25,7 @@ pub enum Value {
     Table(Vec<Entry>),
 }
 
+#[derive(Clone)]
 pub struct Entry {
     pub key: String,
     pub key_span: Range<usize>,
@@ -83,8 +88,8 @@ impl Node {
 
     pub fn count(&self, range: RangeInclusive<u64>) -> Result<u64, Problem> {
         let remedy = || format!("use a whole number from {} to {}", range.start(), range.end());
-        self.plain()
-            .as_u64()
+        // A reference gives text.
+        (self.plain().as_u64().or_else(|| self.plain().as_str()?.parse().ok()))
             .filter(|count| range.contains(count))
             .ok_or_else(|| self.problem("not a valid number here", remedy()))
     }
@@ -104,17 +109,30 @@ impl Node {
         }
     }
 
-    /// Seconds, or text such as `15m`.
+    pub fn is_number(&self) -> bool {
+        self.number().is_some()
+    }
+
+    fn number(&self) -> Option<f64> {
+        self.plain().as_f64().or_else(|| self.plain().as_str()?.parse().ok())
+    }
+
+    /// Seconds, or text such as `15m`, of at most a day.
     pub fn duration(&self, least: Duration) -> Result<Duration, Problem> {
-        let seconds = self.plain().as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        self.duration_in(least..=DAY)
+    }
+
+    pub fn duration_in(&self, range: RangeInclusive<Duration>) -> Result<Duration, Problem> {
+        let seconds = self.number().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let duration = seconds.or_else(|| humantime::parse_duration(self.plain().as_str()?).ok());
         let duration = duration.ok_or_else(|| {
             self.problem("not a length of time", "give seconds, or write it like \"500ms\" or \"15m\"")
         })?;
-        let remedy = || format!("use from {} to one day", humantime::format_duration(least));
+        let hours_max = range.end().as_secs() / 3600;
+        let remedy = format!("use from {} to {hours_max}h", humantime::format_duration(*range.start()));
         Some(duration)
-            .filter(|duration| (least..=Duration::from_hours(24)).contains(duration))
-            .ok_or_else(|| self.problem("this time is out of range", remedy()))
+            .filter(|duration| range.contains(duration))
+            .ok_or_else(|| self.problem("this time is out of range", remedy))
     }
 
     /// The index of the name that this is, in any letter case.

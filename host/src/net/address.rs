@@ -50,6 +50,13 @@ impl Address {
         format!("{self}{}", self.path_and_query)
     }
 
+    /// Hides the query, which may hold a token, from all output.
+    pub fn hide_secrets(&self) {
+        if let Some((_, query)) = self.path_and_query.split_once('?') {
+            crate::output::hide(&format!("?{query}"), "?***");
+        }
+    }
+
     /// As a resolver or a certificate has it.
     pub fn host_name(&self) -> &str {
         self.host.trim_matches(['[', ']'])

@@ -2,7 +2,7 @@
 //! last part waits in a file, because a request states its length before its body.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use edgebus_core::disk::{File, IoResultExt};
 use edgebus_core::store::Store;
@@ -50,7 +50,7 @@ impl Spill {
     }
 
     fn spare(&self) -> MutexGuard<'_, Option<SpillFile>> {
-        self.spare.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.spare)
     }
 
     fn take(&self) -> io::Result<SpillFile> {
@@ -178,6 +178,14 @@ impl Body {
                 payload.write_all(&encoder.compress_vec(block)?[varint(block.len() as u64).len()..])
             }),
         }
+    }
+
+    pub fn into_bytes(self) -> io::Result<Vec<u8>> {
+        let (payload, mut bytes, mut buffer) = (self.finish()?, Vec::new(), Vec::new());
+        while (bytes.len() as u64) < payload.size() {
+            bytes.extend_from_slice(payload.block_at(bytes.len() as u64, &mut buffer)?);
+        }
+        Ok(bytes)
     }
 
     pub fn finish(self) -> io::Result<Payload> {

@@ -31,9 +31,8 @@ pub async fn connect(target: &Address, proxy: Option<&Address>, route: &Route) -
         let mut request =
             Request::connect(target.host_and_port()).header(header::HOST, target.host_and_port()).body(())?;
         request.headers_mut().extend(proxy.basic_auth.clone().map(|auth| (header::PROXY_AUTHORIZATION, auth)));
-        let tunnel = exchange(&mut stream, request, false, None, route.timeout)
-            .await
-            .with_context(|| format!("the proxy {proxy}"))?;
+        let tunnel =
+            exchange(&mut stream, request, false, None, route).await.with_context(|| format!("the proxy {proxy}"))?;
         ensure!(tunnel.head.status().is_success(), "the proxy {proxy} refuses a tunnel with {}", tunnel.head.status());
     }
     let connector =

@@ -15,9 +15,9 @@ use ureq_proto::http::{Request, Response, header};
 
 use super::body::Payload;
 use super::connect::Stream;
+use super::{Route, pace};
 
 const HEAD_BYTES_MAX: usize = 64 << 10;
-const RESPONSE_BYTES_MAX: usize = 256 << 10;
 const READ_BYTES: usize = 4 << 10;
 
 pub struct Reply {
@@ -45,16 +45,17 @@ pub async fn exchange(
     request: Request<()>,
     absolute_form: bool,
     body: Option<&Payload>,
-    timeout: Duration,
+    route: &Route,
 ) -> Result<Reply> {
     let (head, call) = encode_head(request, absolute_form, body.map(Payload::size))?;
     let (reader, writer) = smol::io::split(stream);
-    let (mut sending, mut receiving) = (pin!(send(writer, &head, body, timeout)), pin!(receive(reader, call)));
+    let (mut sending, mut receiving) =
+        (pin!(send(writer, &head, body, route)), pin!(receive(reader, call, route.response_bytes_max)));
 
     // A server may refuse a request, with 413 for one, before it has taken all of it.
     let first = async { Ok(sending.as_mut().await) }.or(async { Err(receiving.as_mut().await) }).await;
     match first {
-        Ok(Ok(())) => within(timeout, "no response", async { Ok(receiving.await) }).await?,
+        Ok(Ok(())) => within(route.timeout, "no response", async { Ok(receiving.await) }).await?,
         Ok(Err(error)) => match smol::future::poll_once(receiving).await {
             Some(Ok(reply)) if !reply.head.status().is_success() => Ok(Reply { reusable: false, ..reply }),
             _ => Err(error).context("cannot send"),
@@ -98,7 +99,7 @@ async fn send(
     mut writer: impl AsyncWrite + Unpin,
     head: &[u8],
     body: Option<&Payload>,
-    timeout: Duration,
+    &Route { timeout, ref limits, .. }: &Route,
 ) -> io::Result<()> {
     const STALL: &str = "the server took no more data";
     within(timeout, STALL, writer.write_all(head)).await?;
@@ -106,13 +107,14 @@ async fn send(
     while let Some(block) =
         body.map(|body| body.block_at(offset, &mut buffer)).transpose()?.filter(|block| !block.is_empty())
     {
+        let block = pace::admit(limits, block).await;
         within(timeout, STALL, writer.write_all(block)).await?;
         offset += block.len() as u64;
     }
     within(timeout, STALL, writer.flush()).await
 }
 
-async fn receive(mut reader: impl AsyncRead + Unpin, mut call: Call<RecvResponse>) -> Result<Reply> {
+async fn receive(mut reader: impl AsyncRead + Unpin, mut call: Call<RecvResponse>, bytes_max: usize) -> Result<Reply> {
     let mut input = Vec::new();
     let head = loop {
         let (used, head) =
@@ -133,7 +135,7 @@ async fn receive(mut reader: impl AsyncRead + Unpin, mut call: Call<RecvResponse
     };
     let (ends_at_close, mut body, mut block) =
         (matches!(call.body_mode(), BodyMode::CloseDelimited), Vec::new(), vec![0; READ_BYTES]);
-    while (ends_at_close || !call.can_proceed()) && body.len() < RESPONSE_BYTES_MAX {
+    while (ends_at_close || !call.can_proceed()) && body.len() < bytes_max {
         let (used, made) = call.read(&input, &mut block)?;
         input.drain(..used);
         body.extend_from_slice(&block[..made]);
@@ -144,7 +146,7 @@ async fn receive(mut reader: impl AsyncRead + Unpin, mut call: Call<RecvResponse
             bail!("the connection was closed in the middle of the response");
         }
     }
-    body.truncate(RESPONSE_BYTES_MAX);
+    body.truncate(bytes_max);
     let reusable = input.is_empty()
         && matches!(call.proceed(), Some(RecvBodyResult::Cleanup(call)) if !call.must_close_connection());
     Ok(Reply { head, body, reusable })

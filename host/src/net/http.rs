@@ -69,8 +69,7 @@ impl Client {
             Some(stream) => stream,
             None => connect(target, proxy.as_ref(), &self.route).await?,
         };
-        let reply =
-            exchange(&mut stream, request, forwarding_proxy.is_some(), payload.as_ref(), self.route.timeout).await?;
+        let reply = exchange(&mut stream, request, forwarding_proxy.is_some(), payload.as_ref(), &self.route).await?;
         self.idle = reply.reusable.then(|| (stream, Instant::now()));
         Ok(reply)
     }

@@ -4,6 +4,10 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
+#[cfg_attr(unix, path = "unix_process.rs")]
+#[cfg_attr(windows, path = "windows_process.rs")]
+mod process;
+
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
@@ -12,7 +16,18 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use edgebus_core::disk::{Disk, File, Habits, Kind, Listed, Space, Stat};
-pub use system::{CAN_MAP_CODE, make_private, open_files_limit, release_code, release_memory, tune_allocator};
+pub use process::{Listener, connect, detach, on_signals, own_program};
+pub use system::{
+    CAN_MAP_CODE, is_private, make_private, may_remove_from, open_files_limit, release_code, release_memory, shared,
+    tune_allocator,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Signal {
+    Stop,
+    #[cfg_attr(windows, expect(dead_code, reason = "Windows has no such signal"))]
+    Reload,
+}
 
 pub struct SystemDisk;
 

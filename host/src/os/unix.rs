@@ -85,6 +85,14 @@ pub fn space(path: &Path) -> io::Result<Space> {
     Ok(Space { free_bytes, total_bytes: disk.f_blocks.saturating_mul(disk.f_frsize) })
 }
 
+pub fn may_remove_from(folder: &Path) -> bool {
+    rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok()
+}
+
+pub fn is_private(folder: &Path) -> bool {
+    fs::metadata(folder).is_ok_and(|metadata| metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o077 == 0)
+}
+
 /// Compiled code is loaded from such a folder, so it must be this user's own.
 pub fn make_private(folder: &Path) -> io::Result<()> {
     let metadata = fs::metadata(folder)?;

@@ -14,7 +14,9 @@ use windows_sys::Win32::Foundation::LocalFree;
 use windows_sys::Win32::Security::Authorization::{
     ConvertStringSecurityDescriptorToSecurityDescriptorW, SDDL_REVISION_1,
 };
-use windows_sys::Win32::Security::{DACL_SECURITY_INFORMATION, PROTECTED_DACL_SECURITY_INFORMATION, SetFileSecurityW};
+use windows_sys::Win32::Security::{
+    DACL_SECURITY_INFORMATION, PROTECTED_DACL_SECURITY_INFORMATION, PSECURITY_DESCRIPTOR, SetFileSecurityW,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_FLAG_BACKUP_SEMANTICS, FILE_ID_INFO, FILE_INFO_BY_HANDLE_CLASS,
     FILE_READ_ATTRIBUTES, FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, FILE_STANDARD_INFO, FileIdInfo,
@@ -33,7 +35,7 @@ pub fn shared(options: &mut OpenOptions) -> &mut OpenOptions {
     options.share_mode(FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE)
 }
 
-fn check(result: BOOL) -> io::Result<()> {
+pub(super) fn check(result: BOOL) -> io::Result<()> {
     if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
@@ -90,7 +92,7 @@ pub fn stat_file(file: &File) -> io::Result<Stat> {
     })
 }
 
-/// Holding on to a deleted file would keep its name taken, so nobody asks.
+/// Not known here. A writer that does not share deletion keeps its file from being removed anyway.
 pub fn has_writer(_: &File) -> bool {
     false
 }
@@ -126,26 +128,34 @@ pub fn space(path: &Path) -> io::Result<Space> {
     Ok(space)
 }
 
-/// Gives the owner, the system and administrators full access, and nobody else any.
+/// Calls `work` with a descriptor that gives the owner, the system and administrators full access,
+/// and nobody else any.
+pub(super) fn with_private_access<T>(work: impl FnOnce(PSECURITY_DESCRIPTOR) -> io::Result<T>) -> io::Result<T> {
+    let (access, mut descriptor) = (w!("D:P(A;OICI;FA;;;OW)(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)"), null_mut());
+    // SAFETY: the string ends in a zero.
+    check(unsafe {
+        ConvertStringSecurityDescriptorToSecurityDescriptorW(access, SDDL_REVISION_1, &mut descriptor, null_mut())
+    })?;
+    let result = work(descriptor);
+    // SAFETY: the call above made it, and nothing uses it any more.
+    unsafe { LocalFree(descriptor) };
+    result
+}
+
 pub fn make_private(folder: &Path) -> io::Result<()> {
-    let (folder, mut descriptor) = (wide(folder)?, null_mut());
-    let access = w!("D:P(A;OICI;FA;;;OW)(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)");
-    // SAFETY: both strings end in a zero, and the descriptor is used only between its making and its freeing.
-    unsafe {
-        check(ConvertStringSecurityDescriptorToSecurityDescriptorW(
-            access,
-            SDDL_REVISION_1,
-            &mut descriptor,
-            null_mut(),
-        ))?;
-        let set = check(SetFileSecurityW(
-            folder.as_ptr(),
-            DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION,
-            descriptor,
-        ));
-        LocalFree(descriptor);
-        set
-    }
+    let (folder, parts) = (wide(folder)?, DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION);
+    // SAFETY: the path ends in a zero, and the descriptor is valid during the call.
+    with_private_access(|descriptor| check(unsafe { SetFileSecurityW(folder.as_ptr(), parts, descriptor) }))
+}
+
+/// Only the folder's owner and administrators can set its access list.
+pub fn is_private(folder: &Path) -> bool {
+    make_private(folder).is_ok()
+}
+
+/// The right is each file's own there, so a folder cannot tell.
+pub fn may_remove_from(_: &Path) -> bool {
+    true
 }
 
 pub fn open_files_limit() -> usize {

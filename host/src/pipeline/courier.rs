@@ -4,6 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -15,7 +16,8 @@ use smol::channel::{Receiver, Sender};
 use smol::future::FutureExt;
 use smol::{LocalExecutor, Timer};
 
-use super::Sink;
+use super::handle::Signals;
+use super::load::Sink;
 use crate::clock;
 use crate::net::Spill;
 use crate::plugins::SinkInstance;
@@ -34,14 +36,21 @@ pub struct Courier {
 }
 
 impl Courier {
-    pub fn start(appid: &str, sink: Sink, state: SinkState, store: &Arc<Store>) -> io::Result<Courier> {
-        let ((bell, rung), store) = (smol::channel::bounded(1), store.clone());
+    pub fn start(
+        appid: &str,
+        sink: Sink,
+        state: SinkState,
+        store: &Arc<Store>,
+        signals: &Arc<Signals>,
+    ) -> io::Result<Courier> {
+        let ((bell, rung), store, signals) = (smol::channel::bounded(1), store.clone(), signals.clone());
         let thread = thread::Builder::new().name(appid.to_owned()).spawn(move || {
             let outbox = RefCell::new(Outbox::new(state, sink.plugin.batching, clock::random()));
             let lanes = (0..sink.parallel).map(|_| Lane { spill: Spill::new(&store), instance: None }).collect();
             let round = Round {
                 sink,
                 store,
+                signals,
                 outbox,
                 idle: RefCell::new(lanes),
                 ended_at: Cell::default(),
@@ -77,6 +86,7 @@ struct Lane {
 struct Round {
     sink: Sink,
     store: Arc<Store>,
+    signals: Arc<Signals>,
     outbox: RefCell<Outbox>,
     idle: RefCell<Vec<Lane>>,
     ended_at: Cell<Tick>,
@@ -93,8 +103,9 @@ impl Round {
                 deadline.get_or_insert(now.tick + LAST_REQUESTS);
             }
             let is_over = deadline.is_some_and(|deadline| now.tick >= deadline || self.outbox.borrow().is_settled());
-            let has_lane = !is_over && !self.idle.borrow().is_empty();
-            if let Some(attempt) = has_lane.then(|| self.outbox.borrow_mut().poll(now, deadline.is_some())).flatten() {
+            let has_lane = !is_over && !self.signals.paused.load(Relaxed) && !self.idle.borrow().is_empty();
+            let hurry = deadline.is_some() || self.signals.read_up.load(Relaxed);
+            if let Some(attempt) = has_lane.then(|| self.outbox.borrow_mut().poll(now, hurry)).flatten() {
                 let lane = self.idle.borrow_mut().pop().expect("a lane is idle");
                 executor.spawn(self.carry(lane, attempt)).detach();
                 // The plugin's look at these records decides whether the next may go too.

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use edgebus_core::throttle::Throttle;
 use notify::event::ModifyKind;
 use notify::{Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 
-use crate::clock;
+use crate::{clock, locked};
 
 /// Beyond this many paths between two surveys, the tailer just looks at everything.
 const PATHS_MAX: usize = 4096;
@@ -53,17 +53,13 @@ pub struct Watcher {
     warnings: Throttle,
 }
 
-fn lock(news: &Mutex<News>) -> MutexGuard<'_, News> {
-    news.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Watcher {
     /// The calling thread is unparked when there is news.
     pub fn start() -> Watcher {
         let (news, intake) = (Arc::<Mutex<News>>::default(), thread::current());
         let (shared, mut woke_at) = (news.clone(), Instant::now());
         let on_event = move |event| {
-            let mut news = lock(&shared);
+            let mut news = locked(&shared);
             let (was_empty, is_new) = (news.is_empty(), news.add(event));
             drop(news);
             if was_empty {
@@ -81,11 +77,11 @@ impl Watcher {
     }
 
     pub fn has_news(&self) -> bool {
-        !lock(&self.news).is_empty()
+        !locked(&self.news).is_empty()
     }
 
     pub fn pass_on(&self, tailer: &mut Tailer) {
-        let News { paths, overflowed } = std::mem::take(&mut *lock(&self.news));
+        let News { paths, overflowed } = std::mem::take(&mut *locked(&self.news));
         if overflowed {
             tailer.notice_everything();
         }
@@ -109,7 +105,7 @@ impl Watcher {
                 );
             }
             // A file may have come between the listing and the watch.
-            lock(&self.news).paths.insert(folder.clone(), false);
+            locked(&self.news).paths.insert(folder.clone(), false);
         }
         self.watched = wanted;
     }

@@ -10,16 +10,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use edgebus_core::disk::Disk;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use super::{BUILT_INS, BuiltIn};
 use crate::config;
-use crate::os::{CAN_MAP_CODE, SystemDisk};
+use crate::os::{self, CAN_MAP_CODE};
 
 pub struct Cache {
-    folder: PathBuf,
+    folder: Option<PathBuf>,
     /// Changes with wasmtime's version, its settings and the CPU's features.
     engine_hash: u64,
     used: BTreeSet<PathBuf>,
@@ -33,7 +32,7 @@ fn built_in(name: &str) -> Result<&'static BuiltIn> {
 }
 
 impl Cache {
-    pub fn new(folder: PathBuf, engine: &Engine) -> Cache {
+    pub fn new(folder: Option<PathBuf>, engine: &Engine) -> Cache {
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
         Cache { folder, engine_hash: hasher.finish(), used: BTreeSet::new() }
@@ -63,15 +62,18 @@ impl Cache {
             .map_err(|error| anyhow!("cannot load the compiled plugin: {error:#}"))
     }
 
-    /// A file's name ends in its checksum, since damaged code would be run all the same.
-    fn path(&self, key: &str, crc: u32) -> PathBuf {
-        self.folder.join(format!("{key}-{crc:08x}.cwasm"))
+    fn files(&self) -> Vec<PathBuf> {
+        let in_folder =
+            |folder: &PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        self.folder.iter().flat_map(in_folder).collect()
     }
 
     fn load_stored(&mut self, engine: &Engine, key: &str) -> Option<Component> {
-        let names = (&SystemDisk as &dyn Disk).names(&self.folder).ok()?;
-        let mut paths = names.iter().filter(|name| name.starts_with(key)).map(|name| self.folder.join(name));
-        let path = paths.find(|path| checksum(path).is_ok_and(|crc| *path == self.path(key, crc)))?;
+        let is_intact = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            name.starts_with(key) && checksum(path).is_ok_and(|crc| name == file_name(key, crc))
+        };
+        let path = self.files().into_iter().find(is_intact)?;
         // SAFETY: only `store` writes to this folder, which is private, and the file is intact.
         let component = unsafe {
             if CAN_MAP_CODE {
@@ -85,30 +87,33 @@ impl Cache {
     }
 
     fn store(&self, key: &str, code: &[u8]) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
+        let folder = self.folder.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(code)?;
-        file.persist(self.path(key, crc32fast::hash(code))).map(drop).map_err(|error| error.error)
+        file.persist(folder.join(file_name(key, crc32fast::hash(code)))).map(drop).map_err(|error| error.error)
     }
 
     pub fn prune(&self) {
-        for name in (&SystemDisk as &dyn Disk).names(&self.folder).unwrap_or_default() {
-            let path = self.folder.join(name);
-            if !self.used.contains(&path) {
-                // What stays only takes a little room.
-                let _ = fs::remove_file(path);
-            }
+        for path in self.files().iter().filter(|&path| !self.used.contains(path)) {
+            // What stays only takes a little room.
+            let _ = fs::remove_file(path);
         }
     }
 }
 
-fn checksum(path: &Path) -> io::Result<u32> {
+/// It ends in the file's checksum, since damaged code would be run all the same.
+fn file_name(key: &str, crc: u32) -> String {
+    format!("{key}-{crc:08x}.cwasm")
+}
+
+pub fn checksum(path: &Path) -> io::Result<u32> {
     let mut reader = flate2::CrcReader::new(File::open(path)?);
     io::copy(&mut reader, &mut io::sink())?;
     Ok(reader.crc().sum())
 }
 
 fn compile_in_child(built_in: Option<&str>, wasm: &[u8]) -> Result<Vec<u8>> {
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(os::own_program()?);
     command.arg("compile-plugin").args(built_in).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().context("cannot start the plugin compiler")?;
     // The child reads all of its input before it writes. If it fails first, its status says why.

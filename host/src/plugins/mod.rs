@@ -11,10 +11,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-pub use cache::compile_to_stdout;
-pub use sink::{SinkInstance, SinkPlugin};
+pub use cache::{checksum, compile_to_stdout};
+pub use sink::{Rehearsal, SinkInstance, SinkPlugin};
 pub use stage::{StageKind, WasmStage};
 use wasmtime::Engine;
+use wasmtime::component::{Component, ComponentExportIndex};
 
 use self::cache::Cache;
 use crate::config;
@@ -59,16 +60,23 @@ fn engine() -> wasmtime::Result<Engine> {
 pub struct Runtime {
     engine: Engine,
     cache: Cache,
-    loaded: BTreeMap<config::Component, wasmtime::component::Component>,
+    loaded: BTreeMap<config::Component, Component>,
 }
 
 impl Runtime {
-    pub fn new(cache_folder: PathBuf) -> Result<Runtime> {
+    /// Without a `cache_folder`, each plugin is compiled anew.
+    pub fn new(cache_folder: Option<PathBuf>) -> Result<Runtime> {
         let engine = engine().map_err(|error| anyhow::anyhow!("cannot start the plugin runtime: {error:#}"))?;
+        let weak = engine.weak();
+        std::thread::Builder::new().spawn(move || {
+            while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                std::thread::sleep(EPOCH);
+            }
+        })?;
         Ok(Runtime { cache: Cache::new(cache_folder, &engine), engine, loaded: BTreeMap::new() })
     }
 
-    fn load(&mut self, component: &config::Component) -> Result<wasmtime::component::Component, StartError> {
+    fn load(&mut self, component: &config::Component) -> Result<Component, StartError> {
         if !self.loaded.contains_key(component) {
             let loaded =
                 self.cache.load(&self.engine, component).map_err(|error| StartError::Other(format!("{error:#}")))?;
@@ -82,20 +90,14 @@ impl Runtime {
         self.cache.prune();
     }
 
-    pub fn clock(&self) -> GuestClock {
-        GuestClock(self.engine.clone())
+    /// Has the next load read each plugin's file again.
+    pub fn forget_files(&mut self) {
+        self.loaded.retain(|component, _| matches!(component, config::Component::BuiltIn(_)));
     }
 }
 
-/// Time caps hold only while some thread ticks this.
-pub struct GuestClock(Engine);
-
-impl GuestClock {
-    /// Unpark the thread to have it ask `done` at once.
-    pub fn tick_until(&self, done: impl Fn() -> bool) {
-        while !done() {
-            std::thread::park_timeout(EPOCH);
-            self.0.increment_epoch();
-        }
-    }
+/// A function of the contract that a component exports, whichever 0.1 version it was built for.
+fn export(component: &Component, interface: &str, function: &str) -> Option<ComponentExportIndex> {
+    let interface = component.get_export_index(None, format!("edgebus:plugin/{interface}@0.1.1").as_str())?;
+    component.get_export_index(Some(&interface), function)
 }

@@ -1,7 +1,7 @@
 //! What every plugin instance lives in: caps on memory and time, and a log with a rate limit.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use edgebus_core::throttle::Throttle;
 use wasmtime::component::{HasSelf, Linker};
@@ -48,7 +48,7 @@ impl Charter {
     }
 
     fn reports(&self) -> MutexGuard<'_, Reports> {
-        self.reports.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::locked(&self.reports)
     }
 
     pub fn log_totals(&self) {

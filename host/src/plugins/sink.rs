@@ -6,19 +6,22 @@ use std::time::Duration;
 use edgebus_core::chunk::{Chunk, Reject, rejects_are_valid};
 use edgebus_core::outbox::{Batching, Outcome};
 use ureq_proto::http::{HeaderName, HeaderValue};
-use wasmtime::component::{HasSelf, Resource, ResourceTable};
+use wasmtime::component::{ComponentExportIndex, ComponentType, HasSelf, Instance, Lift, Resource, ResourceTable};
 use wasmtime::{Store, ensure};
 
 use super::bindings::{self, Sink, SinkPre, bodies, deliver, http};
 use super::sandbox::{Charter, Sandbox, cannot_start, describe, does_not_fit};
-use super::{Runtime, StartError};
+use super::{Runtime, StartError, export};
 use crate::clock;
 use crate::config::SinkConfig;
 use crate::net::{Body, Client, Compression, Request, Route, Spill};
+use crate::os::SystemDisk;
 
 const PLAN_BYTES_MAX: usize = 4 << 10;
 const BODIES_MAX: usize = 4;
 const REASON_CHARS_MAX: usize = 1000;
+/// Under an upload limit a request takes about this long, which servers and a clean stop can wait for.
+const LIMITED_REQUEST_SECONDS: u64 = 2;
 
 pub struct Network {
     client: Client,
@@ -26,17 +29,38 @@ pub struct Network {
     open_bodies: usize,
     /// `None` until the instance delivers, since the plugin has nothing to send before that.
     spill: Option<Arc<Spill>>,
+    /// If there is a list, requests go there uncompressed, and nowhere else.
+    rehearsed: Option<Vec<Rehearsal>>,
+}
+
+/// A request that was not sent.
+pub struct Rehearsal {
+    pub method: String,
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+}
+
+/// The contract's `finding`.
+#[derive(ComponentType, Lift)]
+#[component(record)]
+struct Finding {
+    #[component(name = "is-problem")]
+    is_problem: bool,
+    text: String,
 }
 
 pub struct SinkPlugin {
     charter: Arc<Charter>,
     template: SinkPre<Sandbox<Network>>,
+    check: Option<ComponentExportIndex>,
     route: Route,
     pub batching: Batching,
 }
 
 pub struct SinkInstance {
     store: Store<Sandbox<Network>>,
+    instance: Instance,
     sink: Sink,
 }
 
@@ -50,17 +74,49 @@ impl SinkPlugin {
             linker.instantiate_pre(&component).and_then(SinkPre::new).map_err(|error| does_not_fit("a sink", error))?;
         let charter = Charter::new(appid, format!("sink {}", config.name), &config.plugin);
         let (_, own) = smol::future::block_on(instantiate(&template, &charter, &config.route, None))?;
+        let limited =
+            config.route.limits.iter().map(|limit| limit.bytes_per_second.saturating_mul(LIMITED_REQUEST_SECONDS));
         let batching = Batching {
             records_max: config.batch.unwrap_or(own.records_max.max(1).into()),
-            bytes_max: own.bytes_max,
+            bytes_max: limited.fold(own.bytes_max, u64::min),
             record_overhead_bytes: own.record_overhead_bytes.into(),
             interval: config.interval.unwrap_or(Duration::from_millis(own.interval_ms)),
         };
-        Ok(SinkPlugin { charter, template, route: config.route.clone(), batching })
+        Ok(SinkPlugin {
+            charter,
+            template,
+            check: export(&component, "diagnose", "check"),
+            route: config.route.clone(),
+            batching,
+        })
     }
 
     pub async fn instantiate(&self, spill: Arc<Spill>) -> Result<SinkInstance, StartError> {
         Ok(instantiate(&self.template, &self.charter, &self.route, Some(spill)).await?.0)
+    }
+
+    /// An instance for a command, which has no buffer to spill beside.
+    async fn instantiate_alone(&self) -> Result<SinkInstance, StartError> {
+        self.instantiate(Spill::new(&edgebus_core::store::Store::at(Arc::new(SystemDisk), &std::env::temp_dir()))).await
+    }
+
+    /// An instance that sends nothing. [`SinkInstance::rehearsed`] gives what it would have.
+    pub async fn instantiate_for_rehearsal(&self) -> Result<SinkInstance, StartError> {
+        let mut instance = self.instantiate_alone().await?;
+        instance.store.data_mut().world.rehearsed = Some(Vec::new());
+        Ok(instance)
+    }
+
+    /// Has the plugin test the way to its destination. A problem is an error.
+    pub async fn check(&self) -> Result<Vec<Result<String, String>>, StartError> {
+        let Some(check) = self.check else { return Ok(Vec::new()) };
+        let SinkInstance { mut store, instance, .. } = self.instantiate_alone().await?;
+        let check = instance.get_typed_func::<(), (Vec<Finding>,)>(&mut store, check).map_err(cannot_start)?;
+        let (findings,) = check.call_async(Sandbox::fresh_call(&mut store), ()).await.map_err(cannot_start)?;
+        Ok(findings
+            .into_iter()
+            .map(|Finding { is_problem, text }| if is_problem { Err(brief(text)) } else { Ok(brief(text)) })
+            .collect())
     }
 }
 
@@ -76,12 +132,19 @@ async fn instantiate(
     route: &Route,
     spill: Option<Arc<Spill>>,
 ) -> Result<(SinkInstance, deliver::Batching), StartError> {
-    let network = Network { client: Client::new(route.clone()), bodies: ResourceTable::new(), open_bodies: 0, spill };
+    let network = Network {
+        client: Client::new(route.clone()),
+        bodies: ResourceTable::new(),
+        open_bodies: 0,
+        spill,
+        rehearsed: None,
+    };
     let mut store = Sandbox::store(template.engine(), charter, network);
-    let sink = template.instantiate_async(&mut store).await.map_err(cannot_start)?;
+    let instance = template.instance_pre().instantiate_async(&mut store).await.map_err(cannot_start)?;
+    let sink = Sink::new(&mut store, &instance).map_err(cannot_start)?;
     let batching =
         sink.edgebus_plugin_deliver().call_configure(&mut store, &charter.settings).await.map_err(cannot_start)??;
-    Ok((SinkInstance { store, sink }, batching))
+    Ok((SinkInstance { store, instance, sink }, batching))
 }
 
 /// A failure may be a record's doing, so the host looks for that record as it does after a refusal.
@@ -97,6 +160,10 @@ fn brief(reason: String) -> String {
 impl SinkInstance {
     fn call(&mut self) -> (&deliver::Guest, &mut Store<Sandbox<Network>>) {
         (self.sink.edgebus_plugin_deliver(), Sandbox::fresh_call(&mut self.store))
+    }
+
+    pub fn rehearsed(&mut self) -> Vec<Rehearsal> {
+        self.store.data_mut().world.rehearsed.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     pub async fn plan(&mut self) -> Result<Vec<u8>, Outcome> {
@@ -149,12 +216,13 @@ impl bodies::Host for Sandbox<Network> {}
 
 impl bodies::HostBody for Sandbox<Network> {
     fn new(&mut self, compression: bodies::Compression) -> wasmtime::Result<Resource<Body>> {
-        let Network { bodies, open_bodies, spill, .. } = &mut self.world;
+        let Network { bodies, open_bodies, spill, rehearsed, .. } = &mut self.world;
         let spill =
             spill.as_ref().ok_or_else(|| wasmtime::format_err!("it made a request body while reading its settings"))?;
         *open_bodies += 1;
         ensure!(*open_bodies <= BODIES_MAX, "it holds more than {BODIES_MAX} request bodies at once");
         let compression = match compression {
+            _ if rehearsed.is_some() => Compression::None,
             bodies::Compression::None => Compression::None,
             bodies::Compression::Gzip => Compression::Gzip,
             bodies::Compression::Snappy => Compression::Snappy,
@@ -192,6 +260,11 @@ impl http::Host for Sandbox<Network> {
     ) -> wasmtime::Result<Result<http::Response, String>> {
         let body = body.map(|body| self.world.take_body(body)).transpose()?;
         let http::Request { method, url, headers } = request;
+        if let Some(rehearsed) = &mut self.world.rehearsed {
+            let body = body.map(Body::into_bytes).transpose()?.unwrap_or_default();
+            rehearsed.push(Rehearsal { method, url, headers, body });
+            return Ok(Err("this is a preview".to_owned()));
+        }
         let reply = self.world.client.send(Request { method, url, headers, body }).await;
         // A request that fails at once is no wait, or a guest could spin on those for ever.
         self.has_waited |= reply.is_ok();

@@ -9,12 +9,13 @@ use wasmtime::component::{ComponentExportIndex, ComponentType, Func, InstancePre
 
 use super::bindings::{self, types};
 use super::sandbox::{Charter, Sandbox, cannot_start, describe, does_not_fit};
-use super::{Runtime, StartError};
+use super::{Runtime, StartError, export};
 use crate::config::PluginConfig;
 
 #[derive(Clone, Copy)]
 pub enum StageKind {
     Parser,
+    Route,
     /// Counted from 1.
     Enricher(usize),
 }
@@ -34,7 +35,12 @@ pub struct WasmStage {
     template: InstancePre<Sandbox<()>>,
     configure: ComponentExportIndex,
     process: ComponentExportIndex,
+    framing: Option<ComponentExportIndex>,
     instance: Option<Instance>,
+    /// The names of the sources whose records it gets.
+    pub sources: Vec<String>,
+    /// What the contract's `framing` says.
+    pub quoted_separator: Option<String>,
 }
 
 struct Instance {
@@ -50,33 +56,46 @@ impl WasmStage {
         config: &PluginConfig,
     ) -> Result<WasmStage, StartError> {
         let (stage, a_kind, interface) = match kind {
-            StageKind::Parser => ("parser".to_owned(), "a parser", "edgebus:plugin/parse@0.1.1"),
-            StageKind::Enricher(number) => (format!("enricher {number}"), "an enricher", "edgebus:plugin/enrich@0.1.1"),
+            StageKind::Parser => ("parser".to_owned(), "a parser", "parse"),
+            StageKind::Route => ("route".to_owned(), "an enricher", "enrich"),
+            StageKind::Enricher(number) => (format!("enricher {number}"), "an enricher", "enrich"),
         };
         let component = runtime.load(&config.component)?;
-        let export = |name| {
-            let index = component
-                .get_export_index(None, interface)
-                .and_then(|parent| component.get_export_index(Some(&parent), name));
-            index.ok_or_else(|| does_not_fit(a_kind, wasmtime::format_err!("it does not export {interface}")))
+        let required = |function| {
+            export(&component, interface, function).ok_or_else(|| {
+                does_not_fit(a_kind, wasmtime::format_err!("it does not export edgebus:plugin/{interface}"))
+            })
         };
-        let (configure, process) = (export("configure")?, export("process")?);
+        let (configure, process) = (required("configure")?, required("process")?);
         let template = Sandbox::linker(&runtime.engine)?
             .instantiate_pre(&component)
             .map_err(|error| does_not_fit(a_kind, error))?;
-        let mut stage =
-            WasmStage { charter: Charter::new(appid, stage, config), template, configure, process, instance: None };
+        let mut stage = WasmStage {
+            charter: Charter::new(appid, stage, config),
+            template,
+            configure,
+            process,
+            framing: export(&component, "framing", "quoted-separator"),
+            instance: None,
+            sources: Vec::new(),
+            quoted_separator: None,
+        };
         stage.instance = Some(stage.instantiate()?);
         Ok(stage)
     }
 
-    fn instantiate(&self) -> Result<Instance, StartError> {
+    fn instantiate(&mut self) -> Result<Instance, StartError> {
         let mut store = Sandbox::store(self.template.engine(), &self.charter, ());
         let mut start = || {
             let instance = self.template.instantiate(&mut store)?;
             let configure =
                 instance.get_typed_func::<(&str,), (Result<(), types::SettingsError>,)>(&mut store, self.configure)?;
             let (configured,) = configure.call(&mut store, (&self.charter.settings,))?;
+            if let Some(framing) = self.framing.filter(|_| configured.is_ok()) {
+                let (separator,): (Option<String>,) =
+                    instance.get_typed_func(&mut store, framing)?.call(&mut store, ())?;
+                self.quoted_separator = separator.filter(|separator| !separator.is_empty());
+            }
             Ok((
                 configured,
                 *instance.get_typed_func::<(&types::Chunk,), (WitOutput,)>(&mut store, self.process)?.func(),
@@ -91,6 +110,10 @@ impl WasmStage {
 impl Stage for WasmStage {
     fn name(&self) -> &str {
         &self.charter.stage
+    }
+
+    fn takes(&self, source: &str) -> bool {
+        self.sources.iter().any(|name| name == source)
     }
 
     fn process(&mut self, input: &mut Chunk) -> Result<Output, StageError> {

@@ -1,5 +1,6 @@
 //! The `receiver` sink: posts JSON arrays to a ThinkingData (TE) receiver.
 
+mod check;
 mod reply;
 mod rules;
 mod shape;
@@ -8,7 +9,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use edgebus_sdk::http::{self, Body, Compression};
-use edgebus_sdk::{Batch, Batching, Order, Outcome, Plugin, Record, Reject, SettingsError, Sink, pipeline};
+use edgebus_sdk::{Batch, Batching, Finding, Order, Outcome, Plugin, Record, Reject, SettingsError, Sink, pipeline};
 use serde::{Deserialize, Serialize};
 
 use crate::shape::{Fields, Shape};
@@ -109,6 +110,10 @@ impl Sink for Receiver {
             Ok(response) => reply::outcome(response.status, &response.body, request.plan.compression),
             Err(reason) => Outcome::Retry(reason),
         }
+    }
+
+    fn check(&mut self) -> Vec<Finding> {
+        check::check(&self.url, &self.appid)
     }
 }
 

@@ -6,6 +6,11 @@ use serde_json::Value;
 
 const MESSAGE_CHARS_MAX: usize = 200;
 
+/// The reply's `code`, if it is a receiver's reply.
+pub fn code(status: u16, body: &[u8]) -> Option<i64> {
+    serde_json::from_slice::<Value>(body).ok().filter(|_| status == 200)?["code"].as_i64()
+}
+
 pub fn outcome(status: u16, body: &[u8], compression: Compression) -> Outcome {
     match status {
         200 => {}

@@ -51,6 +51,6 @@ fn the_data_folder_is_its_owners_and_one_processs() {
 fn a_data_folder_from_a_newer_version_is_left_alone() {
     let site = Site::tailing("*");
     site.start().stop();
-    fs::write(site.path("edgebus-data/format"), "2\n").unwrap();
+    fs::write(site.path("edgebus-data/format"), "3\n").unwrap();
     assert!(site.refusal().contains("written by a newer edgebus"));
 }

@@ -2,12 +2,21 @@
 //! cases listed in `docs/testing.md`. Those with `unix_` cannot run on the Windows build.
 
 mod buffer;
+mod commands;
 mod config;
 mod crashes;
+mod cutover;
+mod diagnosis;
 mod files;
 mod interop;
+mod letters;
+mod operating;
 mod plugins;
 mod records;
+mod removal;
+mod routing;
+mod service;
 mod text;
+mod update;
 mod upload;
 mod windows;

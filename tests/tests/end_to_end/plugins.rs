@@ -6,7 +6,7 @@ use std::path::Path;
 use edgebus_tests::receiver::Receiver;
 use edgebus_tests::site::{Site, event, events, sink};
 
-fn unruly_parser(limits: &str) -> String {
+pub fn unruly_parser(limits: &str) -> String {
     let folder = std::env::var_os("EDGEBUS_TEST_PLUGINS").expect("run this through `cargo xtask test`");
     format!("[app.game.parser]\nuse = '{}'\n{limits}\n", Path::new(&folder).join("unruly.wasm").display())
 }

@@ -6,8 +6,10 @@
 //! 2. A chunk's dead letters are synced before its entry is written.
 //! 3. The tailer moves on only once the entry is written, and goes back if the sync fails.
 
+mod chores;
 mod probation;
 mod recover;
+mod replay;
 mod room;
 mod stages;
 
@@ -16,18 +18,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use probation::RESUME_FILE;
-pub use stages::{Output, Stage, StageError};
+pub use replay::{Choice, Fate, Sorted};
+pub use room::usable_bytes;
+pub use stages::{Output, Processed, Stage, StageError, process_from};
 
 use self::probation::Probation;
 use self::room::Room;
-use self::stages::Processed;
+use crate::activity::LastError;
 use crate::clock::{Now, Tick};
-use crate::store::dead_letters::{DeadLetters, Letter};
+use crate::store::dead_letters::DeadLetters;
 use crate::store::positions::{self, Checkpoint};
 use crate::store::state::Change;
 use crate::store::wal::{Addition, Wal};
 use crate::store::{Store, damage};
-use crate::tail::{LongLinePart, Reading, Tailer, TailerSettings, Wish};
+use crate::tail::{Tailer, TailerSettings, Wish};
 use crate::throttle::Throttle;
 
 /// The least time between surveys, and the most between syncs. Lines that arrive within it share
@@ -65,6 +69,8 @@ pub struct Intake {
     /// Set after an error.
     retry_at: Option<Tick>,
     errors: Throttle,
+    /// Files are only surveyed, which keeps rotated ones in reach.
+    pub is_paused: bool,
 }
 
 /// When to call [`Intake::step`] again.
@@ -133,7 +139,10 @@ impl Intake {
 
     fn fail(&mut self, error: &io::Error, now: Now) {
         self.retry_at = Some(now.tick + ERROR_WAIT);
-        self.store.shared().pressed = true;
+        let mut shared = self.store.shared();
+        (shared.pressed, shared.activity.write_error) = (true, Some(error.to_string()));
+        shared.activity.last_error = LastError::new(now, error.to_string());
+        drop(shared);
         self.errors.log(
             now.tick,
             log::Level::Error,
@@ -144,33 +153,26 @@ impl Intake {
     /// Says whether there may be more to do at once.
     fn take_in(&mut self, stages: &mut [Box<dyn Stage>], wish: Wish, now: Now) -> io::Result<bool> {
         self.save_changes(now)?;
-        if !self.tailer.has_unread() {
-            self.store.shared().pressed = false;
+        if self.is_paused || !self.tailer.has_unread() {
+            let mut shared = self.store.shared();
+            (shared.pressed, shared.activity.write_error, shared.activity.no_room) = (false, None, None);
             return Ok(false);
         }
         if !self.room.is_free(&self.store, self.wal.bytes(), now.tick)? {
             return Ok(false);
         }
-        let Some(Reading { source, chunk, undecoded, long_line, span, step }) = self.tailer.next(wish, now.tick) else {
-            return Ok(false);
-        };
-        let processed = stages::process(stages, chunk).map_err(io::Error::other)?;
+        let Some(reading) = self.tailer.next(wish, now.tick) else { return Ok(false) };
+        let (source, span, step, records) = (reading.source, reading.span, reading.step.clone(), reading.chunk.len());
+        let processed = Processed::of(reading, stages).map_err(io::Error::other)?;
         if !self.is_foreseen(source, &processed) {
             self.sync()?;
             self.tailer.commit(step);
             return self.look_ahead(source, processed, stages, now).map(|()| true);
         }
-        let (failed, passed) = (processed.leading_failures(), !processed.chunk.is_empty());
-        let Processed { chunk, mut letters } = processed;
-        for (offset, bytes) in undecoded {
-            if let Some(letter) =
-                letters.iter_mut().find(|letter| letter.offset == offset && letter.stage == stages[0].name())
-            {
-                letter.bytes = bytes;
-            }
-        }
-        letters.extend(long_line.map(long_line_letter));
+        let (failed, passed) = (processed.leading_failures(), processed.has_pass());
+        let Processed { chunk, letters, dropped, .. } = processed;
 
+        let path = chunk.origin.name.clone();
         let used_before = self.wal.bytes() + self.dead_letters.size();
         self.dead_letters.append(&chunk.origin, letters, now)?;
         let changes = vec![self.tailer.change_after(&step)];
@@ -179,10 +181,18 @@ impl Intake {
         self.tailer.commit(step);
         self.judge(source, failed, passed);
         self.room.spend((self.wal.bytes() + self.dead_letters.size()).saturating_sub(used_before));
+        self.count(path, records as u64, span.to - span.from, dropped, now);
         if self.retry_at.take().is_some() {
             self.errors.log(now.tick, log::Level::Info, "the buffer works again, and reading has resumed");
         }
         Ok(true)
+    }
+
+    fn count(&self, path: String, records: u64, bytes: u64, dropped: Vec<(String, u64)>, now: Now) {
+        let activity = &mut self.store.shared().activity;
+        activity.add_read(path, bytes, now.tick);
+        (activity.read_records, activity.write_error) = (activity.read_records + records, None);
+        dropped.into_iter().for_each(|(stage, records)| *activity.dropped.entry(stage).or_default() += records);
     }
 
     /// Leaves the WAL ready for one more entry, with all that is known about files synced.
@@ -274,9 +284,4 @@ impl Intake {
         }
         notes.into_iter().try_for_each(|offset| damage::close_note(&self.store, offset))
     }
-}
-
-fn long_line_letter(LongLinePart { id, offset, bytes, continues, record_bytes_max }: LongLinePart) -> Letter {
-    let reason = format!("the line is longer than {record_bytes_max} bytes, the source's `max_record_size`");
-    Letter { id, stage: "source".to_owned(), offset, event_time_us: None, reason, bytes, continues }
 }

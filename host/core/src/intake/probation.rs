@@ -3,7 +3,7 @@
 
 use std::io;
 
-use super::stages::{self, Processed};
+use super::stages::Processed;
 use super::{Intake, Stage};
 use crate::clock::Now;
 use crate::disk::IoResultExt;
@@ -43,7 +43,7 @@ impl Intake {
             .letters
             .first()
             .map(|letter| format!("{}, offset {}: {}", first.chunk.origin.name, letter.offset, letter.reason));
-        let (mut ahead, mut passed, mut result) = (first.leading_failures(), !first.chunk.is_empty(), Ok(()));
+        let (mut ahead, mut passed, mut result) = (first.leading_failures(), first.has_pass(), Ok(()));
         for _ in 0..FAILURES_MAX {
             let wish = Wish { only_source: Some(source), stopping: false };
             let Some(reading) =
@@ -51,9 +51,9 @@ impl Intake {
             else {
                 break;
             };
-            self.tailer.commit(reading.step);
-            match stages::process(stages, reading.chunk) {
-                Ok(next) => (ahead, passed) = (ahead + next.leading_failures(), !next.chunk.is_empty()),
+            self.tailer.commit(reading.step.clone());
+            match Processed::of(reading, stages) {
+                Ok(next) => (ahead, passed) = (ahead + next.leading_failures(), next.has_pass()),
                 Err(reason) => (passed, result) = (true, Err(io::Error::other(reason))),
             }
         }
@@ -64,12 +64,14 @@ impl Intake {
             return result;
         }
         (probation.paused, probation.state.failures, self.others_unsaved) = (true, Some(0), true);
-        log::error!(
-            "source {} is paused: its first {FAILURES_MAX} records all fail ({}). Fix its config and restart, \
+        let message = format!(
+            "source {} is paused: its first {FAILURES_MAX} records all fail ({}). Fix its config and restart or reload, \
              and it starts over; or run `edgebus resume` to set them aside and go on",
             probation.name,
             example.unwrap_or_default(),
         );
+        log::error!("{message}");
+        self.store.shared().activity.failing_sources.insert(probation.name.clone(), message);
         self.tailer.pause_and_rewind(source);
         result
     }
@@ -98,6 +100,7 @@ impl Intake {
         for (index, source) in self.sources.iter_mut().enumerate().filter(|(_, source)| source.paused) {
             (source.paused, source.state.failures, self.others_unsaved) = (false, None, true);
             self.tailer.resume(index);
+            self.store.shared().activity.failing_sources.remove(&source.name);
             log::info!("source {} has resumed", source.name);
         }
         Ok(())

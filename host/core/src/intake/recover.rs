@@ -14,7 +14,7 @@ use crate::store::journal::{Absence, Journal, JournalFile};
 use crate::store::state::{Change, SourceState, Span};
 use crate::store::wal::{Header, Wal};
 use crate::store::{Place, Store, positions};
-use crate::tail::Tailer;
+use crate::tail::{Tailer, TailerSettings};
 use crate::throttle::Throttle;
 
 /// The state that the checkpoint and the WAL add up to.
@@ -23,20 +23,52 @@ struct Replay {
     sources: BTreeMap<String, SourceState>,
     sinks: Option<Vec<String>>,
     dead_letter_bytes: u64,
+    /// Entries were passed over, and may have held all that was known of a log.
+    met_damage: bool,
 }
 
 impl Replay {
+    /// Starts from the checkpoint, and gives the place in the WAL to go on from.
+    fn load(store: &Store, tailer: TailerSettings) -> io::Result<(Replay, Place)> {
+        let tailer = Tailer::new(store.disk.clone(), tailer);
+        let mut replay =
+            Replay { tailer, sources: BTreeMap::new(), sinks: None, dead_letter_bytes: 0, met_damage: false };
+        let checkpoint = positions::load(store, |change| replay.apply(change))?;
+        replay.dead_letter_bytes = checkpoint.dead_letter_bytes;
+        Ok((replay, checkpoint.place))
+    }
+
+    /// Tells the tailer when each source first ran.
+    fn start_sources(&mut self, names: Vec<String>, has_run: bool, now: Now) -> Vec<Probation> {
+        // A source that was only renamed must not skip what it has yet to read.
+        let earliest_ns = self.sources.values().map(|state| state.started_ns).min();
+        // Nor may one whose state is lost. None of its rotated files is then too old.
+        let lost_ns = (has_run && self.sinks.is_none()).then_some(0);
+        let start = |(index, name)| {
+            let stored = self.sources.remove(&name);
+            let renamed_ns = earliest_ns.filter(|_| self.tailer.has_tracks_of(index));
+            let started_ns = stored.map(|state| state.started_ns).or(renamed_ns).or(lost_ns);
+            self.tailer.start_source(index, started_ns.map(|ns| if self.met_damage { 0 } else { ns }), now);
+            let state =
+                stored.unwrap_or(SourceState { started_ns: started_ns.unwrap_or(now.unix_ns()), failures: Some(0) });
+            Probation { name, state, foreseen: 0, paused: false }
+        };
+        names.into_iter().enumerate().map(start).collect()
+    }
+
     fn apply(&mut self, change: Change) {
         match change {
             Change::File(generation, state) => self.tailer.restore(generation, Some(*state)),
             Change::ForgetFile(generation) => self.tailer.restore(generation, None),
             Change::Source(name, state) => drop(self.sources.insert(name, state)),
             Change::Sinks(sinks) => self.sinks = Some(sinks),
+            Change::OnlyFor(_) => {}
         }
     }
 
     /// Gives the spans that must have been in damaged entries before this one.
-    fn entry(&mut self, header: Header) -> Vec<Span> {
+    fn entry(&mut self, header: Header, follows_damage: bool) -> Vec<Span> {
+        self.met_damage |= follows_damage;
         self.dead_letter_bytes = header.dead_letter_bytes;
         let mut gaps = Vec::new();
         for change in header.changes {
@@ -52,11 +84,24 @@ impl Replay {
 }
 
 impl Intake {
+    /// Gives a tailer with the stored positions, and readies [`Store::report`]. Writes nothing.
+    pub fn peek(store: &Store, tailer: TailerSettings, now: Now) -> io::Result<Tailer> {
+        let source_names = tailer.sources.iter().map(|source| source.name.clone()).collect();
+        let has_run = store.has_run()?;
+        if has_run {
+            Wal::discover(store).and_then(|()| JournalFile::peek_all(store))?;
+        }
+        let (mut replay, checkpoint) = Replay::load(store, tailer)?;
+        Wal::peek(store, checkpoint, |header| drop(replay.entry(header, false)))?;
+        replay.start_sources(source_names, has_run, now);
+        Ok(replay.tailer)
+    }
+
     /// Also gives the state of each sink in `settings`, in that order.
     pub fn open(store: &Arc<Store>, settings: IntakeSettings, now: Now) -> io::Result<(Intake, Vec<SinkState>)> {
         let IntakeSettings { tailer, sinks, quota_bytes } = settings;
         Wal::discover(store)?;
-        let has_run = store.shared().segments.values().any(|&end| end > 0) || store.set_aside_bytes()? > 0;
+        let has_run = store.has_run()?;
         let mut journals = BTreeMap::new();
         let had_files = JournalFile::sinks(store)?;
         for sink in had_files.iter().chain(&sinks).collect::<BTreeSet<_>>() {
@@ -69,11 +114,9 @@ impl Intake {
         });
 
         let source_names: Vec<_> = tailer.sources.iter().map(|source| source.name.clone()).collect();
-        let tailer = Tailer::new(store.disk.clone(), tailer);
-        let mut replay = Replay { tailer, sources: BTreeMap::new(), sinks: None, dead_letter_bytes: 0 };
-        let checkpoint = positions::load(store, |change| replay.apply(change))?;
-        replay.dead_letter_bytes = checkpoint.dead_letter_bytes;
-        let wal = Wal::recover(store, checkpoint.place, floor, |header| replay.entry(header))?;
+        let (mut replay, checkpoint) = Replay::load(store, tailer)?;
+        let wal =
+            Wal::recover(store, checkpoint, floor, |header, follows_damage| replay.entry(header, follows_damage))?;
         let end = Place { offset: wal.end().offset.max(floor.offset), ..wal.end() };
 
         let all_sinks: Vec<_> = journals.keys().cloned().collect();
@@ -92,29 +135,13 @@ impl Intake {
         }
         states.sort_by_key(|state| sinks.iter().position(|sink| *sink == state.name));
 
-        // A source that was only renamed must not skip what it has yet to read.
-        let earliest_ns = replay.sources.values().map(|state| state.started_ns).min();
-        // Nor may one whose state is lost.
-        let lost_ns = (has_run && replay.sinks.is_none()).then_some(0);
-        let mut sources = Vec::new();
-        for (index, name) in source_names.into_iter().enumerate() {
-            let stored = replay.sources.remove(&name);
-            let started_ns = stored
-                .map(|state| state.started_ns)
-                .or(earliest_ns.filter(|_| replay.tailer.has_tracks_of(index)))
-                .or(lost_ns);
-            // A damaged entry may have held all that was known of a log, so none of its rotated files is too old.
-            replay.tailer.start_source(index, started_ns.map(|ns| if wal.had_holes { 0 } else { ns }), now);
-            let state =
-                stored.unwrap_or(SourceState { started_ns: started_ns.unwrap_or(now.unix_ns()), failures: Some(0) });
-            sources.push(Probation { name, state, foreseen: 0, paused: false });
-        }
+        let sources = replay.start_sources(source_names, has_run, now);
         store.shared().damage_noted = true;
         let intake = Intake {
             store: store.clone(),
             tailer: replay.tailer,
             dead_letters: DeadLetters::open(store, "intake", replay.dead_letter_bytes)?,
-            checkpoint: checkpoint.place.offset,
+            checkpoint: checkpoint.offset,
             checkpoint_due: None,
             wal,
             sources,
@@ -124,6 +151,7 @@ impl Intake {
             survey_at: Tick::default(),
             retry_at: None,
             errors: Throttle::new(4, "errors and recoveries of the buffer"),
+            is_paused: false,
         };
         Ok((intake, states))
     }

@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::clock::Tick;
-use crate::disk::IoResultExt;
+use crate::disk::{IoResultExt, Space};
 use crate::store::Store;
 use crate::throttle::Throttle;
 
@@ -55,30 +55,30 @@ impl Room {
         let (set_aside, spilled) = (store.set_aside_bytes()?, store.shared().spill_bytes);
         let space = store.disk.space(store.root()).at(store.root())?;
         let in_quota = self.quota_bytes.saturating_sub(wal_bytes + set_aside + spilled);
-        let on_disk = space.free_bytes.saturating_sub(RESERVE_BYTES.min(space.total_bytes / 20));
-        let is_full = *self.allowance.insert(in_quota.min(on_disk)) == 0;
+
+        let is_full = *self.allowance.insert(in_quota.min(usable_bytes(&space))) == 0;
         let root = store.root().display();
-        match (std::mem::replace(&mut self.is_full, is_full), is_full) {
-            (false, true) if in_quota == 0 => self.log.warn(
-                now,
-                format_args!(
-                    "reading is paused: {root} has reached its quota of {} bytes, with {wal_bytes} waiting for sinks \
-                     and {set_aside} set aside. It resumes when there is room",
-                    self.quota_bytes
-                ),
+        let reason = is_full.then(|| match in_quota {
+            0 => format!(
+                "{root} has reached its quota of {} bytes, with {wal_bytes} waiting for sinks and {set_aside} set aside",
+                self.quota_bytes
             ),
-            (false, true) => self.log.warn(
-                now,
-                format_args!(
-                    "reading is paused: the disk of {root} is nearly full, with {} bytes free. \
-                     It resumes when there is room",
-                    space.free_bytes
-                ),
-            ),
-            (true, false) => self.log.log(now, log::Level::Info, "there is room again, and reading has resumed"),
+            _ => format!("the disk of {root} is nearly full, with {} bytes free", space.free_bytes),
+        });
+        match (std::mem::replace(&mut self.is_full, is_full), &reason) {
+            (false, Some(reason)) => {
+                self.log.warn(now, format_args!("reading is paused: {reason}. It resumes when there is room"))
+            }
+            (true, None) => self.log.log(now, log::Level::Info, "there is room again, and reading has resumed"),
             _ => {}
         }
-        store.shared().pressed = is_full;
+        let mut shared = store.shared();
+        (shared.pressed, shared.activity.no_room) = (is_full, reason);
         Ok(!is_full)
     }
+}
+
+/// How much of the disk's free space edgebus may take.
+pub fn usable_bytes(space: &Space) -> u64 {
+    space.free_bytes.saturating_sub(RESERVE_BYTES.min(space.total_bytes / 20))
 }

@@ -2,11 +2,16 @@
 
 use crate::chunk::{Chunk, Packed, Reject, rejects_are_valid, sibling_id};
 use crate::store::dead_letters::Letter;
+use crate::tail::{LongLinePart, Reading};
 
 /// A parser or an enricher.
-pub trait Stage {
-    /// As dead letters give it: `parser`, or `enricher N`.
+pub trait Stage: Send {
+    /// As dead letters give it: `parser`, `route` or `enricher N`.
     fn name(&self) -> &str;
+    /// Whether it is one of this source's stages.
+    fn takes(&self, _source: &str) -> bool {
+        true
+    }
     /// Leaves `input` as it was. After [`StageError::Failed`], the next call gets a fresh instance.
     fn process(&mut self, input: &mut Chunk) -> Result<Output, StageError>;
 }
@@ -31,31 +36,72 @@ pub enum StageError {
 pub struct Processed {
     pub chunk: Chunk,
     pub letters: Vec<Letter>,
+    /// How many records each stage dropped on purpose.
+    pub dropped: Vec<(String, u64)>,
+    /// The offset of the first record that an enricher dropped on purpose.
+    first_filtered: Option<u64>,
 }
 
 impl Processed {
-    /// How many records failed before the first that passed.
-    pub fn leading_failures(&self) -> u32 {
-        let first_pass = self.chunk.offsets.first().copied().unwrap_or(u64::MAX);
-        self.letters.iter().filter(|letter| letter.offset < first_pass).count() as u32
+    /// Fails only if a plugin cannot be started.
+    pub fn of(reading: Reading, stages: &mut [Box<dyn Stage>]) -> Result<Processed, String> {
+        let Reading { chunk, undecoded, long_line, .. } = reading;
+        let mut processed = process_from(stages, 0, chunk)?;
+        for (offset, bytes) in undecoded {
+            let is_its = |letter: &&mut Letter| letter.offset == offset && letter.stage == "parser";
+            if let Some(letter) = processed.letters.iter_mut().find(is_its) {
+                letter.bytes = bytes;
+            }
+        }
+        processed.letters.extend(long_line.map(long_line_letter));
+        Ok(processed)
+    }
+
+    /// A record that is filtered out shows that the config fits as well as one that is kept.
+    pub(super) fn has_pass(&self) -> bool {
+        self.first_pass().is_some()
+    }
+
+    fn first_pass(&self) -> Option<u64> {
+        self.chunk.offsets.first().copied().into_iter().chain(self.first_filtered).min()
+    }
+
+    /// How many records a plugin refused before the first that passed.
+    pub(super) fn leading_failures(&self) -> u32 {
+        let first_pass = self.first_pass().unwrap_or(u64::MAX);
+        self.letters.iter().filter(|letter| letter.offset < first_pass && letter.stage != "source").count() as u32
     }
 }
 
-pub fn process(stages: &mut [Box<dyn Stage>], mut chunk: Chunk) -> Result<Processed, String> {
-    let mut letters = Vec::new();
-    for (number, stage) in stages.iter_mut().enumerate() {
-        if !chunk.is_empty() {
-            chunk = apply(&mut **stage, number, chunk, &mut letters)?;
+fn long_line_letter(LongLinePart { id, offset, bytes, continues, record_bytes_max }: LongLinePart) -> Letter {
+    let reason = format!("the line is longer than {record_bytes_max} bytes, the source's `max_record_size`");
+    Letter { id, stage: "source".to_owned(), offset, event_time_us: None, reason, bytes, continues }
+}
+
+/// Passes over the stages before the one at `first`.
+pub fn process_from(stages: &mut [Box<dyn Stage>], first: usize, mut chunk: Chunk) -> Result<Processed, String> {
+    let source = chunk.origin.source.clone();
+    let mut processed =
+        Processed { chunk: Chunk::default(), letters: Vec::new(), dropped: Vec::new(), first_filtered: None };
+    let own = stages.iter_mut().enumerate().filter(|(_, stage)| stage.takes(&source));
+    for (number, (index, stage)) in own.enumerate() {
+        if index >= first && !chunk.is_empty() {
+            chunk = apply(&mut **stage, number, chunk, &mut processed)?;
         }
     }
-    Ok(Processed { chunk, letters })
+    Ok(Processed { chunk, ..processed })
 }
 
 /// After a failure, halves the chunk until the record at fault is alone.
-fn apply(stage: &mut dyn Stage, number: usize, mut input: Chunk, letters: &mut Vec<Letter>) -> Result<Chunk, String> {
+fn apply(stage: &mut dyn Stage, number: usize, mut input: Chunk, processed: &mut Processed) -> Result<Chunk, String> {
     let reason = match stage.process(&mut input) {
         Ok(output) if output.is_valid(input.len()) => {
-            letters.extend(
+            if let Some(first) = output.dropped(input.len()).next() {
+                processed.dropped.push((stage.name().to_owned(), output.dropped(input.len()).count() as u64));
+                let filtered = (number > 0).then(|| input.offsets[first as usize]);
+                processed.first_filtered = processed.first_filtered.into_iter().chain(filtered).min();
+            }
+            processed.letters.extend(
                 output
                     .rejects
                     .iter()
@@ -70,14 +116,14 @@ fn apply(stage: &mut dyn Stage, number: usize, mut input: Chunk, letters: &mut V
         }
     };
     if input.len() == 1 {
-        letters.push(Letter::new(&input, 0, stage.name(), &reason));
+        processed.letters.push(Letter::new(&input, 0, stage.name(), &reason));
         return Ok(input.slice(0..0));
     }
     let middle = input.len() / 2;
     let (first, second) = (input.slice(0..middle), input.slice(middle..input.len()));
     drop(input);
-    let mut output = apply(stage, number, first, letters)?;
-    output.append(apply(stage, number, second, letters)?);
+    let mut output = apply(stage, number, first, processed)?;
+    output.append(apply(stage, number, second, processed)?);
     Ok(output)
 }
 
@@ -92,6 +138,13 @@ impl Output {
             && (self.times.is_empty() || self.times.len() == ends.len())
             && rejects_are_valid(&self.rejects, inputs)
             && self.rejects.iter().all(|reject| self.inputs.binary_search(&reject.index).is_err())
+    }
+
+    /// The inputs that have neither an output nor a reject.
+    fn dropped(&self, inputs: usize) -> impl Iterator<Item = u32> {
+        let mut made = self.inputs.chunk_by(|one, next| one == next).map(|siblings| siblings[0]).peekable();
+        let mut rejected = self.rejects.iter().map(|reject| reject.index).peekable();
+        (0..inputs as u32).filter(move |index| made.next_if_eq(index).or_else(|| rejected.next_if_eq(index)).is_none())
     }
 
     fn into_chunk(self, input: Chunk, stage: usize) -> Chunk {
@@ -153,7 +206,8 @@ mod tests {
             chunk.offsets.push(index as u64);
             chunk.ids.push([index as u8; 16]);
         }
-        let Processed { chunk, letters } = process(&mut [Box::new(Doubler), Box::new(Doubler)], chunk).unwrap();
+        let Processed { chunk, letters, .. } =
+            process_from(&mut [Box::new(Doubler), Box::new(Doubler)], 0, chunk).unwrap();
         assert_eq!(chunk.records.data, b"aaaabbbbcccc");
         assert_eq!(chunk.ids.iter().collect::<BTreeSet<_>>().len(), 12);
         assert_eq!(letters.iter().map(|letter| letter.offset).collect::<Vec<_>>(), [1, 3]);

@@ -12,7 +12,7 @@ use crate::store::wal::WalReader;
 #[derive(Clone, Copy, Debug)]
 pub struct Batching {
     pub records_max: u64,
-    /// A batch holds at least one chunk, whatever this says.
+    /// A batch holds at least one record, whatever this says. A chunk is cut by its average record.
     pub bytes_max: u64,
     pub record_overhead_bytes: u64,
     /// The longest that a record waits for its batch to fill.
@@ -58,7 +58,11 @@ impl Gathering {
                 self.full = true;
                 break;
             }
-            let last = self.from.record + batching.records_max;
+            let fitting = (batching.bytes_max.saturating_mul(header.records.into()) / bytes.max(1)).max(1);
+            let last = match bytes > batching.bytes_max {
+                true => self.from.record + batching.records_max.min(fitting),
+                false => self.from.record + batching.records_max,
+            };
             let offset = if last < records.end { entry.offsets().start } else { entry.offsets().end };
             self.to = Place { offset, record: last.min(records.end) };
             self.bytes += bytes;

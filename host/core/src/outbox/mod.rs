@@ -16,6 +16,7 @@ pub use gather::Batching;
 
 use self::gather::Gathering;
 use self::schedule::{Schedule, Verdict};
+use crate::activity::{LastError, SinkActivity};
 use crate::chunk::{Chunk, GIANT_BYTES, Reject};
 use crate::clock::{Now, Tick};
 use crate::store::dead_letters::{DeadLetters, Letter};
@@ -37,6 +38,18 @@ pub enum Outcome {
     Blocked(String),
     TooLarge(String),
     Rejected(String),
+}
+
+impl Outcome {
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Outcome::NotSent | Outcome::Delivered => None,
+            Outcome::Retry(reason)
+            | Outcome::Blocked(reason)
+            | Outcome::TooLarge(reason)
+            | Outcome::Rejected(reason) => Some(reason),
+        }
+    }
 }
 
 pub struct Attempt {
@@ -63,6 +76,7 @@ pub struct SinkState {
 }
 
 pub struct Outbox {
+    name: String,
     stage: String,
     store: Arc<Store>,
     batching: Batching,
@@ -93,6 +107,8 @@ impl Outbox {
         };
         Outbox {
             stage: format!("sink {name}"),
+            problems: Throttle::new(5, format!("attempts of sink {name} failed")),
+            name,
             reader: WalReader::new(&store),
             store,
             batching,
@@ -104,7 +120,6 @@ impl Outbox {
             dead_letters,
             dead_letter_bytes: journal.dead_letter_bytes,
             stored: Some(journal),
-            problems: Throttle::new(5, format!("attempts of sink {name} failed")),
             had_problem: false,
         }
     }
@@ -198,6 +213,7 @@ impl Outbox {
             attempt.offset = if held.end >= attempt.records.end { u64::MAX } else { entry.offsets().end };
             let wanted = held.start.max(attempt.records.start)..held.end.min(attempt.records.end);
             if !wanted.is_empty()
+                && entry.header().is_for(&self.name)
                 && let Some(chunk) = self.reader.chunk(&entry)?
             {
                 let indices = (wanted.start - held.start) as usize..(wanted.end - held.start) as usize;
@@ -251,6 +267,12 @@ impl Outbox {
         {
             (verdict, reason) = (Verdict::Retry { blocked: false }, Some(error.to_string()));
         }
+        if verdict == Verdict::Accepted {
+            self.note(|activity| {
+                activity.delivered.add(attempt.taken, now.tick);
+                activity.is_failing = false;
+            });
+        }
         let alone = attempt.records.end - attempt.records.start == 1;
         self.schedule.settle(&attempt.records, verdict, now.tick);
         match (verdict, reason) {
@@ -302,6 +324,10 @@ impl Outbox {
         Ok(())
     }
 
+    fn note(&self, change: impl FnOnce(&mut SinkActivity)) {
+        change(self.store.shared().activity.sinks.entry(self.name.clone()).or_default());
+    }
+
     fn stall(&mut self, now: Now, error: &io::Error) {
         self.schedule.back_off(false, now.tick);
         self.report(now, &error.to_string());
@@ -309,6 +335,10 @@ impl Outbox {
 
     fn report(&mut self, now: Now, reason: &str) {
         self.had_problem = true;
+        self.note(|activity| {
+            activity.failed_attempts += 1;
+            (activity.is_failing, activity.last_error) = (true, LastError::new(now, reason));
+        });
         let (stage, waiting) = (&self.stage, self.backlog());
         self.problems.warn(now.tick, format_args!("{stage}: {reason}. Keeping {waiting} records, and trying again"));
     }

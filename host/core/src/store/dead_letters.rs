@@ -5,13 +5,12 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::iter::Peekable;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Serialize;
-
+use super::letter_files::{Content, StoredLetter};
 use super::{FORMAT, Store};
 use crate::chunk::{Chunk, Id, Origin};
 use crate::clock::Now;
@@ -26,9 +25,10 @@ const REMEMBERED_MAX: usize = 32 << 10;
 const OPENING: &[u8] = b"{\"id\":\"";
 
 /// A record on its way to dead letters.
+#[derive(Clone)]
 pub struct Letter {
     pub id: Id,
-    /// `source`, `parser`, `enricher N` or `sink NAME`.
+    /// `source`, `parser`, `route`, `enricher N` or `sink NAME`.
     pub stage: String,
     pub offset: u64,
     pub event_time_us: Option<i64>,
@@ -50,31 +50,25 @@ impl Letter {
             continues: false,
         }
     }
-}
 
-#[derive(Serialize)]
-struct Line<'a> {
-    id: String,
-    format: u8,
-    time: String,
-    stage: &'a str,
-    source: &'a str,
-    file: &'a str,
-    offset: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    event_time_us: Option<i64>,
-    reason: &'a str,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    continues: bool,
-    #[serde(flatten)]
-    content: Content<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Content<'a> {
-    Record(&'a str),
-    RecordBase64(String),
+    fn line(&self, origin: &Origin, now: Now) -> Vec<u8> {
+        let time = humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + Duration::from_millis(now.unix_ms));
+        let stored = StoredLetter {
+            id: format!("{:032x}", u128::from_be_bytes(self.id)).into(),
+            format: FORMAT,
+            time: time.to_string().into(),
+            stage: (&self.stage).into(),
+            source: (&origin.source).into(),
+            file: (&origin.name).into(),
+            generation: origin.generation.map(|generation| format!("{generation:016x}")),
+            offset: self.offset,
+            event_time_us: self.event_time_us,
+            reason: (&self.reason).into(),
+            continues: self.continues,
+            content: Content::of(&self.bytes),
+        };
+        serde_json::to_vec(&stored).expect("a Vec takes every write")
+    }
 }
 
 pub struct DeadLetters {
@@ -127,7 +121,20 @@ impl DeadLetters {
     /// Writes and syncs the letters, or none of them.
     pub fn append(&mut self, origin: &Origin, mut letters: Vec<Letter>, now: Now) -> io::Result<()> {
         letters.retain(|letter| !self.uncommitted.contains(&letter.id) && !self.inherited.contains(&letter.id));
-        if letters.is_empty() {
+        self.append_lines(letters.iter().map(|letter| letter.line(origin, now)))?;
+        for letter in letters {
+            self.uncommitted.insert(letter.id);
+            self.store.shared().activity.set_aside += 1;
+            let (file, path) = (&origin.name, self.path.display());
+            let (offset, reason) = (letter.offset, letter.reason);
+            self.throttle.warn(now.tick, format_args!("{file}, offset {offset}: {reason}; set aside in {path}"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn append_lines(&mut self, lines: impl IntoIterator<Item = Vec<u8>>) -> io::Result<()> {
+        let mut lines = lines.into_iter().peekable();
+        if lines.peek().is_none() {
             return Ok(());
         }
         // Opened anew each time, so that people can move the file away.
@@ -136,41 +143,18 @@ impl DeadLetters {
         let size = file.stat().at(&self.path)?.size;
         self.size = if self.has_debris { self.size.min(size) } else { size };
         self.has_debris = true;
-        self.size = self.write(&*file, origin, &letters, now).at(&self.path)?;
+        self.size = self.write(&*file, lines).at(&self.path)?;
         self.has_debris = false;
-        for letter in letters {
-            self.uncommitted.insert(letter.id);
-            let (file, path) = (&origin.name, self.path.display());
-            let (offset, reason) = (letter.offset, letter.reason);
-            self.throttle.warn(now.tick, format_args!("{file}, offset {offset}: {reason}; set aside in {path}"));
-        }
         Ok(())
     }
 
-    fn write(&self, file: &dyn File, origin: &Origin, letters: &[Letter], now: Now) -> io::Result<u64> {
-        let time = humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + Duration::from_millis(now.unix_ms));
+    fn write(&self, file: &dyn File, mut lines: Peekable<impl Iterator<Item = Vec<u8>>>) -> io::Result<u64> {
         file.set_size(self.size)?;
         let (mut size, mut block) = (self.size, Vec::new());
-        for (index, letter) in letters.iter().enumerate() {
-            let line = Line {
-                id: format!("{:032x}", u128::from_be_bytes(letter.id)),
-                format: FORMAT,
-                time: time.to_string(),
-                stage: &letter.stage,
-                source: &origin.source,
-                file: &origin.name,
-                offset: letter.offset,
-                event_time_us: letter.event_time_us,
-                reason: &letter.reason,
-                continues: letter.continues,
-                content: match str::from_utf8(&letter.bytes) {
-                    Ok(text) => Content::Record(text),
-                    Err(_) => Content::RecordBase64(BASE64_STANDARD.encode(&letter.bytes)),
-                },
-            };
-            serde_json::to_writer(&mut block, &line)?;
+        while let Some(line) = lines.next() {
+            block.extend_from_slice(line.trim_ascii_end());
             block.push(b'\n');
-            if block.len() >= BLOCK_BYTES || index + 1 == letters.len() {
+            if block.len() >= BLOCK_BYTES || lines.peek().is_none() {
                 file.write_at(&block, size)?;
                 size += block.len() as u64;
                 block.clear();

@@ -50,7 +50,7 @@ pub struct Absence {
 
 impl Journal {
     /// The WAL offsets that this sink has yet to deliver.
-    fn needs(&self) -> Vec<Range<u64>> {
+    pub(crate) fn needs(&self) -> Vec<Range<u64>> {
         let mut from = self.batches.iter().map(|batch| batch.offset).fold(self.next.offset, u64::min);
         let mut needs = Vec::new();
         for absence in &self.absences {
@@ -96,7 +96,7 @@ impl JournalFile {
     pub fn open(store: &Arc<Store>, sink: &str) -> io::Result<(JournalFile, Option<Journal>)> {
         let (mut slots, mut stored) = (Vec::new(), Vec::new());
         for slot in SLOTS {
-            let path = store.journals().join(format!("{sink}.{slot}"));
+            let path = slot_path(store, sink, slot);
             let file = store.disk.create(&path).at(&path)?;
             stored.extend(read_slot(&path, &*file).at(&path)?);
             slots.push((path, file));
@@ -106,6 +106,48 @@ impl JournalFile {
         let file = JournalFile { store: store.clone(), sink: sink.to_owned(), slots, sequence: sequence.unwrap_or(0) };
         journal.iter().for_each(|journal| file.publish(journal));
         Ok((file, journal))
+    }
+
+    /// Makes the stored journals known to [`Store::report`], and changes nothing.
+    pub(crate) fn peek_all(store: &Store) -> io::Result<()> {
+        for sink in JournalFile::sinks(store)? {
+            let read = |slot| {
+                let file = store.disk.open(&slot_path(store, &sink, slot)).ok()?;
+                Frames::whole(&*file, 0).and_then(|frames| frames.at::<(u64, Journal)>(0)).ok()?
+            };
+            let latest = SLOTS.into_iter().filter_map(read).max_by_key(|frame| frame.header.0);
+            store.shared().journals.extend(latest.map(|frame| (sink, frame.header.1)));
+        }
+        Ok(())
+    }
+
+    /// Gives up the sink's backlog.
+    pub fn remove(store: &Store, sink: &str) -> io::Result<()> {
+        for path in SLOTS.map(|slot| slot_path(store, sink, slot)) {
+            store.disk.remove(&path).found().at(&path)?;
+        }
+        store.disk.sync_folder(&store.journals()).at(&store.journals())
+    }
+
+    /// Gives the backlog of one sink to another, which may have taken its place since.
+    pub fn hand_over(store: &Arc<Store>, from: &str, to: &str) -> io::Result<()> {
+        let refuse = |why: String| Err(io::Error::other(why));
+        let (_, Some(mut journal)) = JournalFile::open(store, from)? else {
+            return refuse(format!("the journal of sink {from} cannot be read"));
+        };
+        let (mut file, successor) = JournalFile::open(store, to)?;
+        if let Some(successor) = successor {
+            let absence = journal.absences.last_mut().filter(|absence| absence.to.is_none());
+            match absence.filter(|absence| successor.batches.is_empty() && absence.from.record <= successor.next.record)
+            {
+                Some(absence) => absence.to = Some(successor.next),
+                None => return refuse(format!("sink {to} has to deliver its own backlog first")),
+            }
+            journal.absences.extend(successor.absences);
+            journal.dead_letter_bytes = successor.dead_letter_bytes;
+        }
+        file.save(&journal)?;
+        JournalFile::remove(store, from)
     }
 
     pub fn save(&mut self, journal: &Journal) -> io::Result<()> {
@@ -120,8 +162,12 @@ impl JournalFile {
     }
 
     fn publish(&self, journal: &Journal) {
-        self.store.shared().needs.insert(self.sink.clone(), journal.needs());
+        self.store.shared().journals.insert(self.sink.clone(), journal.clone());
     }
+}
+
+fn slot_path(store: &Store, sink: &str, slot: &str) -> PathBuf {
+    store.journals().join(format!("{sink}.{slot}"))
 }
 
 fn read_slot(path: &std::path::Path, file: &(dyn File + 'static)) -> io::Result<Option<(u64, Journal)>> {

@@ -2,6 +2,7 @@
 
 pub mod dead_letters;
 pub mod journal;
+pub mod letter_files;
 pub mod state;
 pub mod wal;
 
@@ -12,16 +13,19 @@ mod frame;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use self::journal::Journal;
+use crate::activity::Activity;
 use crate::disk::{Disk, IoResultExt};
 
-/// The version of the stored formats.
+/// The version of frames and dead letters.
 pub const FORMAT: u8 = 1;
+/// The version of a data folder whose WAL may hold [`state::Change::OnlyFor`].
+pub const FORMAT_WITH_REPLAYS: u8 = 2;
 
 /// A point in the WAL. Neither number is ever reused for what a sink may have seen.
 #[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
@@ -45,29 +49,42 @@ pub(crate) struct Shared {
     pub segments: BTreeMap<u64, u64>,
     /// Sinks read up to here.
     pub synced: Place,
-    /// The WAL offsets that each sink's stored journal still needs.
-    pub needs: BTreeMap<String, Vec<Range<u64>>>,
+    /// Each sink's journal, as stored.
+    pub journals: BTreeMap<String, Journal>,
     /// Reading is paused for lack of room, so sinks should not wait for fuller batches.
     pub pressed: bool,
     /// A sink has left a note in `damaged`.
     pub damage_noted: bool,
     pub spill_bytes: u64,
+    pub activity: Activity,
 }
 
 impl Store {
+    /// For looking only: the folder need not exist.
+    pub fn at(disk: Arc<dyn Disk>, root: &Path) -> Arc<Store> {
+        Arc::new(Store { disk, root: root.to_owned(), shared: Mutex::default() })
+    }
+
     pub fn create(disk: Arc<dyn Disk>, root: &Path) -> io::Result<Arc<Store>> {
-        let store = Store { disk, root: root.to_owned(), shared: Mutex::default() };
+        let store = Store::at(disk, root);
         for folder in [root.to_owned(), store.wal(), store.journals(), store.dead_letters(), store.damaged()] {
             store.disk.create_folder(&folder).at(&folder)?;
         }
         for folder in root.ancestors().take(2) {
             store.disk.sync_folder(folder).at(folder)?;
         }
-        Ok(Arc::new(store))
+        Ok(store)
     }
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// Whether a pipeline has ever stored anything here.
+    pub fn has_run(&self) -> io::Result<bool> {
+        let names = self.disk.names(&self.wal()).found()?.unwrap_or_default();
+        let has_entries = |name: &String| self.disk.stat(&self.wal().join(name)).is_ok_and(|stat| stat.size > 0);
+        Ok(names.iter().any(has_entries) || self.set_aside_bytes()? > 0)
     }
 
     /// Changes whenever the sinks have a reason to look again.

@@ -17,6 +17,8 @@ pub enum Change {
     Source(String, SourceState),
     /// The sinks that have a journal, which tells a lost journal from a new sink.
     Sinks(Vec<String>),
+    /// The entry's records are this sink's replayed dead letters, which the other sinks pass over.
+    OnlyFor(String),
 }
 
 /// A fingerprint: an offset in a file's content, and a hash of the bytes just before it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flate2::bufread::MultiGzDecoder;
 
-use crate::disk::File;
+use crate::disk::{File, FileReader};
 use crate::store::state::Mark;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
@@ -144,7 +144,7 @@ impl Content {
 }
 
 struct Inflater {
-    decoder: MultiGzDecoder<BufReader<Sequential>>,
+    decoder: MultiGzDecoder<BufReader<FileReader>>,
     /// The content from `window_start` up to where the decoder stands.
     window: Vec<u8>,
     window_start: u64,
@@ -153,7 +153,7 @@ struct Inflater {
 
 impl Inflater {
     fn new(file: &Arc<dyn File>) -> Box<Inflater> {
-        let decoder = MultiGzDecoder::new(BufReader::new(Sequential { file: file.clone(), offset: 0, failed: false }));
+        let decoder = MultiGzDecoder::new(BufReader::new(FileReader::new(file.clone(), 0)));
         Box::new(Inflater { decoder, window: Vec::new(), window_start: 0, ending: None })
     }
 
@@ -177,25 +177,10 @@ impl Inflater {
             self.ending = match read {
                 Ok(0) => Some(Ending::Complete),
                 Ok(_) => None,
-                Err(error) if self.decoder.get_ref().get_ref().failed => return Err(error),
+                Err(error) if self.decoder.get_ref().get_ref().has_failed => return Err(error),
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => Some(Ending::Cut),
                 Err(error) => Some(Ending::Corrupt(error.to_string())),
             };
         }
-    }
-}
-
-struct Sequential {
-    file: Arc<dyn File>,
-    offset: u64,
-    /// Tells the disk's errors from the decoder's.
-    failed: bool,
-}
-
-impl Read for Sequential {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.file.read_at(buffer, self.offset).inspect_err(|_| self.failed = true)?;
-        self.offset += read as u64;
-        Ok(read)
     }
 }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use crate::clock::Tick;
 
+/// A read error this short is a lock, so the file's series waits. After that it goes on, and retries slow down.
+pub const FAILURE_WAIT: Duration = Duration::from_secs(5);
 /// Counted in surveys as well as time, so that a stall of the collector is not held against a file.
 const SURVEYS_MIN: u32 = 10;
 
@@ -22,6 +24,10 @@ impl Failure {
 
     pub fn last_at(self) -> Tick {
         self.last_at
+    }
+
+    pub fn is_passed_over(self) -> bool {
+        self.has_lasted(FAILURE_WAIT)
     }
 
     pub fn has_lasted(self, span: Duration) -> bool {

@@ -49,7 +49,7 @@ pub struct Folder {
     /// When it came, or came back, if that was after the first survey.
     pub appeared_at: Option<Tick>,
     /// Listing it fails, and the log has said so.
-    is_failing: bool,
+    pub is_failing: bool,
     /// Compare its stamp in the next survey.
     pub check: bool,
     /// List it in the next survey.
@@ -151,12 +151,8 @@ impl Tailer {
 
     /// The source of a file at `location`, by its name alone.
     pub(super) fn source_at(&self, location: &Location) -> Option<u16> {
-        let wants = |source: &Source| {
-            let (path, files) = (location.path(), &source.files);
-            files.patterns.iter().any(|pattern| pattern.matches(&path))
-                && !files.exclusions.iter().any(|not| not.matches(&path))
-        };
-        self.sources.iter().position(wants).map(|source| source as u16)
+        let path = location.path();
+        self.sources.iter().position(|source| source.files.wants(&path)).map(|source| source as u16)
     }
 
     /// Lists the folders that may have changed, and gives the files in them that are not tracks.

@@ -104,6 +104,11 @@ impl Tailer {
         self.failing.remove(&generation);
     }
 
+    /// Comes before the first survey.
+    pub fn forget_all(&mut self) {
+        self.unsaved.extend(std::mem::take(&mut self.tracks).into_keys());
+    }
+
     fn forget(&mut self, generation: Generation) {
         self.close(generation);
         self.tracks.remove(&generation);

@@ -27,7 +27,10 @@ mod lifecycle;
 mod multiline;
 mod names;
 mod pattern;
+mod progress;
+mod quotes;
 mod read;
+mod removal;
 mod start;
 mod succession;
 mod survey;
@@ -42,6 +45,7 @@ use std::sync::Arc;
 pub use multiline::Multiline;
 pub use pattern::Pattern;
 pub use read::{LongLinePart, Reading};
+pub use removal::{OldFile, series_of};
 pub use text::TextRules;
 pub use turns::Wish;
 
@@ -62,6 +66,14 @@ pub struct FileSource {
     /// Skip what the files hold when the source first runs.
     pub start_at_end: bool,
     pub text: TextRules,
+}
+
+impl FileSource {
+    /// By the name alone.
+    pub fn wants(&self, path: &Path) -> bool {
+        self.patterns.iter().any(|pattern| pattern.matches(path))
+            && !self.exclusions.iter().any(|not| not.matches(path))
+    }
 }
 
 struct Source {
@@ -113,6 +125,8 @@ pub struct Tailer {
     turns: turns::Turns,
     buffer: Vec<u8>,
     has_surveyed: bool,
+    /// The files are not followed, so their last lines will get no line ends.
+    reads_once: bool,
     notes: Throttle,
     warnings: Throttle,
 }
@@ -141,6 +155,7 @@ impl Tailer {
             turns: turns::Turns::default(),
             buffer: Vec::new(),
             has_surveyed: false,
+            reads_once: false,
             notes: Throttle::new(20, "files were truncated or removed"),
             warnings: Throttle::new(20, "warnings about files"),
         };
@@ -173,6 +188,17 @@ impl Tailer {
         self.tracks
             .values()
             .any(|track| track.reach != Reach::Gone && self.source_at(&track.home()) == Some(source as u16))
+    }
+
+    /// From now on the last line of a file that is not growing is read even without its line end.
+    pub fn read_once(&mut self) {
+        self.reads_once = true;
+    }
+
+    /// The defaults, for a source that is not configured.
+    pub fn rules_of(&self, source: &str) -> TextRules {
+        let source = self.sources.iter().find(|other| other.files.name == source);
+        source.map(|source| source.files.text.clone()).unwrap_or_default()
     }
 
     pub fn has_surveyed(&self) -> bool {

@@ -76,6 +76,12 @@ impl Pattern {
         Ok(Pattern { root, steps })
     }
 
+    /// Matches this one path, whatever characters it has.
+    pub fn exactly(path: &Path) -> Pattern {
+        let text = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Pattern { root: path.parent().unwrap_or(path).to_owned(), steps: vec![Step::Name { text, matcher: None }] }
+    }
+
     /// As [`new`](Self::new), but a bare name such as `*.gz` matches in every folder.
     pub fn exclusion(base: &Path, text: &str) -> Result<Pattern, String> {
         if text.contains(std::path::is_separator) {

@@ -192,7 +192,11 @@ impl Tailer {
         let offsets: Vec<_> = starts.iter().map(|&start| from + start as u64).collect();
         let ids =
             records.iter().zip(&offsets).map(|(record, &offset)| file_record_id(generation, offset, record)).collect();
-        let origin = Origin { source: self.sources[source].files.name.clone(), name: track.location.to_string() };
+        let origin = Origin {
+            source: self.sources[source].files.name.clone(),
+            name: track.location.to_string(),
+            generation: Some(generation),
+        };
         let long_line = taken.long_part.map(|(length, continues)| LongLinePart {
             id: file_record_id(generation, from, &input[..length]),
             offset: from,

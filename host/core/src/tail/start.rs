@@ -1,6 +1,7 @@
 //! Starting a track for a new file.
 
 use std::io;
+use std::path::Path;
 
 use super::content::Format;
 use super::identify::{Claim, Found, Index, Sample};
@@ -51,6 +52,26 @@ impl Tailer {
         self.unsaved.insert(generation);
         self.attach(generation, file, source, now);
         Ok(generation)
+    }
+
+    /// Moves the start of each file for which `offset_in` gives one. Comes before any reading.
+    pub fn move_starts(
+        &mut self,
+        mut offset_in: impl FnMut(usize, &Path, i64) -> io::Result<Option<u64>>,
+    ) -> io::Result<()> {
+        for generation in self.tracks.keys().copied().collect::<Vec<_>>() {
+            let track = &self.tracks[&generation];
+            let source = track.source.map_or(0, usize::from);
+            let Some(offset) = offset_in(source, &track.location.path(), track.modified_ns)? else { continue };
+            let changed = || io::Error::other(format!("{} has just changed; try again", track.location));
+            let mut content = self.content_of(generation)?.ok_or_else(changed)?;
+            let head = if offset == 0 { Some(track.head) } else { content.mark_at(offset.min(Mark::BYTES as u64))? };
+            let (head, read) = head.zip(content.mark_at(offset)?).ok_or_else(changed)?;
+            let progress = Progress { head, read, since_ns: track.since_ns, ..Progress::default() };
+            self.track_mut(generation).start = read;
+            self.set_back(generation, progress);
+        }
+        Ok(())
     }
 
     fn last_line_end(&mut self, source: u16, sample: &mut Sample, size: u64) -> io::Result<Mark> {

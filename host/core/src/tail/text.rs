@@ -7,11 +7,16 @@ use std::time::Duration;
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::Multiline;
+use super::quotes::{self, Quotes};
 use crate::chunk::{CHUNK_RECORDS_MAX, Packed};
 
 /// Stands for bytes that the declared encoding does not have. It is never valid in UTF-8, so
 /// parsers treat such a line as they treat bad UTF-8.
 const UNDECODABLE: u8 = 0xff;
+
+const MULTILINE_WAIT: Duration = Duration::from_secs(2);
+/// Giving up on an open quote breaks a record that its writer has only half flushed.
+const OPEN_QUOTE_WAIT: Duration = Duration::from_secs(30);
 
 /// How a source's files are cut into records.
 #[derive(Clone, Debug)]
@@ -19,8 +24,10 @@ pub struct TextRules {
     /// A byte order mark overrides it.
     pub encoding: &'static Encoding,
     pub multiline: Option<Multiline>,
-    /// How long a multi-line record waits for more lines.
-    pub multiline_timeout: Duration,
+    /// The text between fields that may be quoted, and then hold line ends. Never empty.
+    pub quoted_separator: Option<String>,
+    /// How long a multi-line record waits for more lines, if not for the usual time.
+    pub multiline_timeout: Option<Duration>,
     pub record_bytes_max: usize,
 }
 
@@ -29,9 +36,27 @@ impl Default for TextRules {
         TextRules {
             encoding: UTF_8,
             multiline: None,
-            multiline_timeout: Duration::from_secs(2),
+            quoted_separator: None,
+            multiline_timeout: None,
             record_bytes_max: 1 << 20,
         }
+    }
+}
+
+impl TextRules {
+    pub(super) fn open_record_wait(&self) -> Duration {
+        self.multiline_timeout.unwrap_or(if self.quoting().is_some() { OPEN_QUOTE_WAIT } else { MULTILINE_WAIT })
+    }
+
+    /// A source that says how its lines join goes by that alone.
+    pub(super) fn quoting(&self) -> Option<&[u8]> {
+        self.quoted_separator.as_deref().filter(|_| self.multiline.is_none()).map(str::as_bytes)
+    }
+
+    /// A record's bytes as UTF-8, if they are in the source's encoding.
+    pub fn decode(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let mut text = Vec::new();
+        Cutter::new(self, bytes).decode(bytes, &mut text).then_some(text)
     }
 }
 
@@ -136,7 +161,17 @@ impl<'a> Cutter<'a> {
             }
             let Some(length) = whole else { break more >= More::NoMoreLines };
             self.add_line(&mut lines, &mut open, line, at..at + length);
+            let is_record = lines.starts.last() == Some(&at);
             at += length;
+            if let Some(separator) = self.rules.quoting().filter(|_| is_record) {
+                match self.join_quoted(&mut lines, separator, input, at, more) {
+                    Ok(end) => at = end,
+                    Err(start) => {
+                        at = start;
+                        break false;
+                    }
+                }
+            }
         };
         match open {
             Some(open) if ends_record => lines.close(open, lines.records.data.len()),
@@ -185,6 +220,62 @@ impl<'a> Cutter<'a> {
         }
     }
 
+    /// If the last record leaves a quote open, adds the lines from `at` up to the one that closes
+    /// it, and gives their end. If those are still to come, takes the record back and gives its start.
+    #[inline]
+    fn join_quoted(
+        self,
+        lines: &mut Lines,
+        separator: &[u8],
+        input: &[u8],
+        mut at: usize,
+        more: More,
+    ) -> Result<usize, usize> {
+        let index = lines.starts.len() - 1;
+        let (first, start) = (lines.records.get(index), lines.starts[index]);
+        if !quotes::may_stay_open(first, separator) || quotes::after_line(first, separator, false) == Quotes::Closed {
+            return Ok(at);
+        }
+        let mut decoded = lines.undecoded.pop_if(|(undecoded, _)| *undecoded == index).is_none();
+        // Where the record ends if its last quote turns out to be a stray one.
+        let mut end = (at, lines.records.data.len(), decoded);
+        loop {
+            let whole = self.line_end(&input[at..]);
+            let line = self.without_line_end(&input[at..at + whole.unwrap_or(input.len() - at)]);
+            let is_due = more == More::Nothing || (more == More::NoMoreLines && !line.contains(&b'"'));
+            if at + line.len() - start > self.rules.record_bytes_max
+                || (whole.is_none() && is_due && !line.contains(&b'"'))
+            {
+                break;
+            }
+            if whole.is_none() && !is_due {
+                lines.records.ends.pop();
+                lines.starts.pop();
+                lines.records.data.truncate(lines.records.start(index));
+                lines.holds_record = more == More::Anything;
+                return Err(start);
+            }
+            lines.records.data.push(b'\n');
+            let from = lines.records.data.len();
+            decoded &= self.decode(line, &mut lines.records.data);
+            at += whole.unwrap_or(input.len() - at);
+            let quotes = quotes::after_line(&lines.records.data[from..], separator, true);
+            if matches!(quotes, Quotes::Closed | Quotes::Opened) {
+                end = (at, lines.records.data.len(), decoded);
+            }
+            if matches!(quotes, Quotes::Closed | Quotes::Stray) {
+                break;
+            }
+        }
+        let (at, output_end, decoded) = end;
+        lines.records.data.truncate(output_end);
+        lines.records.ends[index] = output_end as u32;
+        if !decoded {
+            lines.undecoded.push((index, start..start + self.without_line_end(&input[start..at]).len()));
+        }
+        Ok(at)
+    }
+
     /// Appends `line` as UTF-8, without a byte order mark. Says whether all of it could be decoded.
     #[inline]
     fn decode(self, mut line: &[u8], out: &mut Vec<u8>) -> bool {
@@ -226,88 +317,4 @@ impl Lines {
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    fn records(rules: &TextRules, input: &[u8], more: More) -> Vec<String> {
-        let lines = Cutter::new(rules, input).cut(input, more);
-        lines.records.iter().map(|record| String::from_utf8_lossy(record).into_owned()).collect()
-    }
-
-    /// Each of `expected` is a record. Joined, they must come apart again.
-    #[track_caller]
-    fn check_joining(multiline: Multiline, expected: &[&str]) {
-        let rules = TextRules { multiline: Some(multiline), ..TextRules::default() };
-        let input = expected.join("\n") + "\n";
-        assert_eq!(records(&rules, input.as_bytes(), More::NoMoreLines), expected);
-        assert_eq!(records(&rules, input.as_bytes(), More::Anything), expected[..expected.len() - 1]);
-    }
-
-    #[test]
-    fn a_last_line_waits_for_its_line_end() {
-        let rules = TextRules::default();
-        assert_eq!(records(&rules, b"\xef\xbb\xbfa\r\n\r\n\nb\nc", More::NoMoreLines), ["a", "b"]);
-        assert_eq!(records(&rules, b"b\nc", More::Nothing), ["b", "c"]);
-    }
-
-    #[test]
-    fn java_traces_join_their_log_line() {
-        let trace = "12:00 ERROR failed\njava.lang.IllegalStateException: no\n\tat a.B.c(B.java:1)\n\
-                     Caused by: java.io.IOException\n\t... 3 more";
-        check_joining(
-            Multiline::Java,
-            &["12:00 INFO up", trace, "Exception in thread \"main\" a.B\n\tat x", "INFO: done"],
-        );
-    }
-
-    #[test]
-    fn python_tracebacks_join_their_log_line() {
-        let trace = "ERROR:root:failed\nTraceback (most recent call last):\n  File \"a.py\", line 1\n    f()\nKeyError: 'k'\n\n\
-                     During handling of the above exception, another exception occurred:\n\n\
-                     Traceback (most recent call last):\n  File \"a.py\", line 3\napp.Stop";
-        check_joining(Multiline::Python, &["INFO:root:up\n  indented", "INFO:root:again", trace, "INFO:root:done"]);
-    }
-
-    #[test]
-    fn a_start_pattern_opens_each_record() {
-        check_joining(Multiline::start(r"^\d{4}-").unwrap(), &["stray", "2026-01 a\nb\n\nc", "2026-02 d"]);
-        check_joining(Multiline::start("^[错警]").unwrap(), &["错 a\n是", "警 b"]);
-    }
-
-    #[test]
-    fn joining_stops_at_the_size_limit_and_loses_nothing() {
-        let rules = TextRules { multiline: Some(Multiline::Java), record_bytes_max: 5, ..TextRules::default() };
-        assert_eq!(records(&rules, b"a\n b\n c\n d\n", More::Nothing), ["a\n b", " c\n d"]);
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-        /// U+010A and U+0A0D hold the bytes of line ends in UTF-16.
-        #[test]
-        fn records_do_not_depend_on_how_the_file_grows(text in "[a 深\u{10a}\u{a0d}\n]{0,60}", step in 1..9usize, form in 0..4, join: bool) {
-            let crlf = text.replace('\n', "\r\n");
-            let marked = format!("\u{feff}{crlf}");
-            let input: Vec<u8> = match form {
-                0 => text.clone().into_bytes(),
-                1 => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-                2 => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-                _ => encoding_rs::GB18030.encode(&crlf).0.into_owned(),
-            };
-            let plain = TextRules { multiline: join.then_some(Multiline::Java), ..TextRules::default() };
-            let rules = TextRules { encoding: if form == 3 { encoding_rs::GB18030 } else { UTF_8 }, ..plain.clone() };
-            let (mut found, mut offset) = (Vec::new(), 0);
-            for size in (0..input.len()).step_by(step).chain([input.len()]) {
-                let more = if size == input.len() { More::Nothing } else { More::Anything };
-                let lines = Cutter::new(&rules, &input).cut(&input[offset..size], more);
-                found.extend(lines.records.iter().map(|record| String::from_utf8(record.to_vec()).unwrap()));
-                offset += lines.consumed;
-            }
-            prop_assert_eq!(offset, input.len());
-            prop_assert_eq!(found, records(&plain, text.as_bytes(), More::Nothing));
-        }
-    }
-}
+mod tests;

@@ -10,6 +10,7 @@ use std::time::Duration;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::content::Content;
+use super::names::{self, Age};
 use crate::clock::Tick;
 use crate::disk::{File, FileId, Stat};
 use crate::store::state::{FileState, History, Mark, Progress, Redo};
@@ -50,6 +51,11 @@ impl Location {
 
     pub fn text(&self) -> Cow<'_, str> {
         self.name.to_string_lossy()
+    }
+
+    /// Equal for the files of one series.
+    pub fn series(&self) -> u64 {
+        self.sibling("").key() ^ names::series(&self.text())
     }
 
     /// Equal for equal paths, also after they were stored as text.
@@ -197,6 +203,21 @@ impl Track {
     /// Where the file was written.
     pub fn home(&self) -> Location {
         self.history().home.as_ref().map_or_else(|| self.location.clone(), |home| Location::of(Path::new(home)))
+    }
+
+    /// Its place in its series.
+    pub fn age(&self) -> Age {
+        let rotated = self.history().home.is_some() || self.reach != Reach::Named;
+        Age::of(&self.location.text(), rotated, self.modified_ns)
+    }
+
+    /// A gzip file counts in full until it is read to its end.
+    pub fn unread_bytes(&self) -> u64 {
+        match self.is_gzip() {
+            true if self.rare.as_ref().is_some_and(|rare| rare.drained_size == Some(self.size)) => 0,
+            true => self.size,
+            false => self.size.saturating_sub(self.read.offset),
+        }
     }
 
     /// Whether its writer has moved on, or will.

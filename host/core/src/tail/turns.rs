@@ -4,9 +4,8 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-use super::failure::Failure;
+use super::failure::{FAILURE_WAIT, Failure};
 use super::handles::Need;
-use super::names::{self, Age};
 use super::text::More;
 use super::track::{Reach, Rest, Track};
 use super::{Reading, Tailer};
@@ -15,10 +14,10 @@ use crate::store::state::Generation;
 
 /// How long a rotated file's unfinished last line waits for its writer.
 const LAST_LINE_WAIT: Duration = Duration::from_secs(5);
+/// The same for any file, when files are read only once.
+const LAST_LINE_WAIT_ONCE: Duration = Duration::from_secs(1);
 /// A file that grew this recently is being written.
 const GROWING: Duration = Duration::from_secs(2);
-/// A read error this short is a lock, so the lane waits. After that it goes on, and retries slow down.
-const FAILURE_WAIT: Duration = Duration::from_secs(5);
 const FAILURE_RETRY: Duration = Duration::from_millis(50);
 /// With more unread files than this, the lanes are not sorted anew after every survey.
 const RESORT_ALWAYS_MAX: usize = 1024;
@@ -69,7 +68,7 @@ impl Tailer {
         self.unread.iter().any(|generation| self.is_active(&self.tracks[generation]))
     }
 
-    fn is_active(&self, track: &Track) -> bool {
+    pub(super) fn is_active(&self, track: &Track) -> bool {
         track.source.is_some_and(|source| !self.sources[usize::from(source)].paused)
     }
 
@@ -128,7 +127,7 @@ impl Tailer {
         let Some(source) = track.source.map(usize::from).filter(|_| self.is_active(track)) else {
             return Turn::StepAside;
         };
-        match self.failing.get(&generation).map(|failure| (failure.has_lasted(FAILURE_WAIT), now - failure.last_at())) {
+        match self.failing.get(&generation).map(|failure| (failure.is_passed_over(), now - failure.last_at())) {
             Some((false, ago)) if ago < FAILURE_RETRY => return Turn::Wait,
             Some((true, ago)) if ago < FAILURE_WAIT || !track.cleared => return Turn::StepAside,
             _ => {}
@@ -144,15 +143,22 @@ impl Tailer {
         }
         let quiet = now - track.changed_at;
         let blocks_writer = track.is_deleted() && self.disk.habits().handles_keep_names;
-        let is_final = blocks_writer || (track.is_rotated() && quiet >= LAST_LINE_WAIT);
+        let is_final = blocks_writer
+            || (track.is_rotated() && quiet >= LAST_LINE_WAIT)
+            || (self.reads_once && quiet >= LAST_LINE_WAIT_ONCE);
+        let rules = &self.sources[source].files.text;
         match track.rest {
             Rest::Unread => Turn::Read(More::Anything),
             Rest::Nothing => Turn::Done,
             _ if is_final => Turn::Read(More::Nothing),
-            Rest::OpenRecord if wish.stopping || quiet >= self.sources[source].files.text.multiline_timeout => {
+            // A record with an open quote is known to be unfinished, so it stays for the next start.
+            Rest::OpenRecord if (wish.stopping && rules.quoting().is_none()) || quiet >= rules.open_record_wait() => {
                 Turn::Read(More::NoMoreLines)
             }
             _ if track.is_rotated() => Turn::Wait,
+            // Its writer is at work, and the rest is the next run's.
+            _ if self.reads_once && track.grew_at > Tick::default() => Turn::Done,
+            _ if self.reads_once => Turn::Wait,
             Rest::OpenRecord => Turn::StepAside,
             Rest::PartLine => Turn::Done,
         }
@@ -163,8 +169,8 @@ impl Tailer {
         let earlier = self.failing.get(&generation).copied();
         let failure = Failure::after(earlier, now);
         self.failing.insert(generation, failure);
-        let has_lasted = failure.has_lasted(FAILURE_WAIT);
-        let is_news = has_lasted && !earlier.is_some_and(|it| it.has_lasted(FAILURE_WAIT));
+        let has_lasted = failure.is_passed_over();
+        let is_news = has_lasted && !earlier.is_some_and(|it| it.is_passed_over());
         if let Some(track) = self.tracks.get(&generation).filter(|_| is_news) {
             self.warnings.warn(now, format_args!("cannot read {}: {error}; trying again", track.location));
         }
@@ -174,10 +180,7 @@ impl Tailer {
     fn sort_lanes(&mut self, now: Tick) {
         let place = |&generation: &Generation| {
             let track = Some(&self.tracks[&generation]).filter(|track| self.is_active(track))?;
-            let home = track.home();
-            let series = home.sibling("").key() ^ names::series(&home.text());
-            let rotated = track.history().home.is_some() || track.reach != Reach::Named;
-            Some((series, Age::of(&track.location.text(), rotated, track.modified_ns), generation))
+            Some((track.home().series(), track.age(), generation))
         };
         let mut places: Vec<_> = self.unread.iter().filter_map(place).collect();
         places.sort_unstable();

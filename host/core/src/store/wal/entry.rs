@@ -21,6 +21,12 @@ pub struct Header {
     pub(super) summary: Option<Summary>,
 }
 
+impl Header {
+    pub fn is_for(&self, sink: &str) -> bool {
+        !self.changes.iter().any(|change| matches!(change, Change::OnlyFor(only) if only != sink))
+    }
+}
+
 #[derive(Deserialize, Serialize)]
 pub(super) struct Summary {
     pub segment: u64,
@@ -90,7 +96,7 @@ pub(super) fn decode_body(header: &Header, body: &[u8]) -> Option<Chunk> {
     let consistent =
         ends.len() == records && columns.offsets.len() == records && ends.last() == Some(&(data.len() as u32));
     consistent.then(|| Chunk {
-        origin: header.origin.clone(),
+        origin: Origin { generation: header.span.map(|span| span.generation), ..header.origin.clone() },
         records: Packed { data, ends },
         offsets: sums(columns.offsets, u64::wrapping_add),
         ids: ids.as_chunks().0.to_vec(),

@@ -9,7 +9,8 @@ use super::spans::Spans;
 use crate::chunk::{Chunk, GIANT_BYTES};
 use crate::clock::Now;
 use crate::disk::{File, IoResultExt};
-use crate::store::frame::{self, Frames};
+use crate::store::frame::{self, Frame, Frames};
+use crate::store::journal::Journal;
 use crate::store::state::Span;
 use crate::store::{Place, Store, damage};
 
@@ -32,8 +33,6 @@ pub struct Wal {
     roll_to: Option<u64>,
     sealed_bytes: u64,
     frame: Vec<u8>,
-    /// Recovery passed over damaged entries.
-    pub had_holes: bool,
 }
 
 impl Wal {
@@ -49,29 +48,50 @@ impl Wal {
         Ok(())
     }
 
-    /// Replays the entries from `checkpoint` on, and cuts off a damaged end. `replay` gives back the
-    /// spans that are missing before an entry. New entries go after `floor`.
+    /// Visits the entries from `checkpoint` on, and changes nothing.
+    pub fn peek(store: &Store, checkpoint: Place, mut visit: impl FnMut(Header)) -> io::Result<()> {
+        let (segments, mut end) = (store.shared().segments.clone(), checkpoint);
+        for &start in segments.range(checkpoint.offset..).map(|(start, _)| start) {
+            let path = segment_path(store, start);
+            let scanned = Frames::whole(&*store.disk.open(&path).at(&path)?, start).at(&path)?.scan(|frame| {
+                end = place_after(&frame);
+                visit(frame.header);
+            });
+            scanned.at(&path)?;
+        }
+        store.shared().synced = end;
+        Ok(())
+    }
+
+    /// Replays the entries from `checkpoint` on, and cuts off a damaged end. `replay` is told whether
+    /// damage comes just before an entry, and gives back the spans that are missing there. New entries
+    /// go after `floor`.
     pub fn recover(
         store: &Arc<Store>,
         checkpoint: Place,
         floor: Place,
-        mut replay: impl FnMut(Header) -> Vec<Span>,
+        mut replay: impl FnMut(Header, bool) -> Vec<Span>,
     ) -> io::Result<Wal> {
         let mut starts: Vec<u64> =
             store.shared().segments.range(checkpoint.offset..).map(|(&start, _)| start).collect();
         if starts.is_empty() {
             starts.push(checkpoint.offset);
         }
-        let (mut end, mut surely_synced, mut last, mut had_holes) = (checkpoint, 0, None, false);
+        let (mut end, mut surely_synced, mut last) = (checkpoint, 0, None);
         for start in starts {
             let path = segment_path(store, start);
             let (file, mut spans) = (store.disk.create(&path).at(&path)?, Spans::default());
             end.offset = start;
             let scanned = Frames::whole(&*file, start).at(&path)?.scan::<Header>(|frame| {
-                had_holes |= frame.address > end.offset;
-                end = Place { offset: frame.end, record: frame.header.first_record + u64::from(frame.header.records) };
+                let follows_damage = frame.address > end.offset;
+                end = place_after(&frame);
                 surely_synced = frame.address - frame.header.unsynced_bytes;
-                frame.header.span.into_iter().chain(replay(frame.header)).for_each(|span| spans.add(span));
+                frame
+                    .header
+                    .span
+                    .into_iter()
+                    .chain(replay(frame.header, follows_damage))
+                    .for_each(|span| spans.add(span));
             });
             scanned.at(&path)?;
             last = Some((start, file, spans));
@@ -99,7 +119,6 @@ impl Wal {
             roll_to: (floor.offset > end.offset).then_some(floor.offset),
             sealed_bytes: shared.segments.range(..start).map(|(start, end)| end - start).sum(),
             frame: Vec::new(),
-            had_holes,
         })
     }
 
@@ -214,8 +233,8 @@ impl Wal {
     /// The segments before `checkpoint` that no sink needs.
     pub fn spent_segments(&self, checkpoint: u64) -> Vec<u64> {
         let shared = self.store.shared();
-        let needed =
-            |start: u64, end: u64| shared.needs.values().flatten().any(|need| need.start < end && start < need.end);
+        let needs: Vec<_> = shared.journals.values().flat_map(Journal::needs).collect();
+        let needed = |start: u64, end: u64| needs.iter().any(|need| need.start < end && start < need.end);
         let closed = shared.segments.range(..checkpoint.min(self.start));
         closed.filter(|&(&start, &end)| !needed(start, end)).map(|(&start, _)| start).collect()
     }
@@ -251,6 +270,10 @@ impl Wal {
         let file = self.store.disk.open(&path).found().at(&path)?;
         file.map(|file| read(Frames::whole(&*file, start)?)).transpose().at(&path)
     }
+}
+
+fn place_after(frame: &Frame<Header>) -> Place {
+    Place { offset: frame.end, record: frame.header.first_record + u64::from(frame.header.records) }
 }
 
 fn cut_tail(store: &Store, segment: Frames<'_>, intact_end: u64) -> io::Result<()> {

@@ -109,6 +109,10 @@ impl Pending {
         !matches!(self.doubt, Doubt::Skipped { .. } | Doubt::Unreadable { reported: true })
     }
 
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self.doubt, Doubt::Unreadable { .. })
+    }
+
     pub fn is_unexamined(&self) -> bool {
         matches!(self.doubt, Doubt::Unexamined | Doubt::Unreadable { reported: false } | Doubt::Unfinished { .. })
     }

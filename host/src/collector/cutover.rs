@@ -1,0 +1,160 @@
+//! Where an APPID's first run begins, so that what LogBus has uploaded is not counted twice.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail};
+use edgebus_core::intake::{Processed, Stage};
+use edgebus_core::tail::{FileSource, Pattern};
+use jiff::Timestamp;
+
+use crate::config::{App, Component, Config};
+use crate::data_dir::{DataDir, app_store};
+use crate::output::{count, size};
+use crate::pipeline::{self, load_stages, tailer_settings};
+use crate::plugins::Runtime;
+use crate::{clock, trial};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FirstRead {
+    Beginning,
+    End,
+    Time(Timestamp),
+}
+
+impl FromStr for FirstRead {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<FirstRead, String> {
+        let local = || edgebus_zones::zone("").ok()?.to_timestamp(text.replace('/', "-").parse().ok()?).ok();
+        match text.to_ascii_lowercase().as_str() {
+            "beginning" => Ok(FirstRead::Beginning),
+            "end" => Ok(FirstRead::End),
+            _ => match text.parse().ok().or_else(local) {
+                Some(time) if time > Timestamp::now() => {
+                    Err("that time is still to come; start once it has passed".to_owned())
+                }
+                Some(time) => Ok(FirstRead::Time(time)),
+                None => {
+                    Err("give beginning, end, or a time like \"2026-03-14 09:00\" or 2026-03-14T09:00+08:00".to_owned())
+                }
+            },
+        }
+    }
+}
+
+impl std::fmt::Display for FirstRead {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            FirstRead::Beginning => out.write_str("beginning"),
+            FirstRead::End => out.write_str("end"),
+            FirstRead::Time(time) => time.fmt(out),
+        }
+    }
+}
+
+/// Something of LogBus's beside the config's folder: its Java libraries, or its state.
+fn trace_of_logbus(config: &Config) -> Option<PathBuf> {
+    let folder = config
+        .path()
+        .parent()
+        .filter(|folder| folder.file_name().is_some_and(|name| name.eq_ignore_ascii_case("conf")))?;
+    let inside =
+        |name| folder.with_file_name(name).read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let jar = inside("lib").find(|path| path.extension().is_some_and(|extension| extension == "jar"));
+    jar.or_else(|| inside("runtime").next())
+}
+
+fn is_new(data_dir: &Path, app: &App) -> bool {
+    app_store(data_dir, &app.id).has_run().is_ok_and(|has_run| !has_run)
+}
+
+/// Fails if an APPID would run for the first time inside a LogBus installation, unless told where.
+pub fn insist(config: &Config, data_dir: &Path, is_told: bool) -> Result<()> {
+    let is_open = |app: &&App| is_new(data_dir, app) && app.sources.iter().any(|source| !source.says_where_to_start);
+    let Some((app, trace)) = config.apps.iter().find(is_open).filter(|_| !is_told).zip(trace_of_logbus(config)) else {
+        return Ok(());
+    };
+    bail!(
+        "APPID {} has not run here yet, and LogBus ({}) may have uploaded its files already. Start or restart with \
+         `--from end` to skip what they hold now, `--from TIME` to skip what was written before then, or \
+         `--from beginning` to upload it all",
+        app.id,
+        trace.display()
+    )
+}
+
+/// Stores the first positions of each APPID that has never run.
+pub fn apply(config: &Config, data_dir: &DataDir, runtime: &mut Runtime, from: FirstRead) -> Result<()> {
+    for app in &config.apps {
+        if !is_new(data_dir.root(), app) {
+            log::info!("APPID {} has run before, so it goes on where it was and --from does not apply", app.id);
+            continue;
+        }
+        let mut sources = app.file_sources();
+        sources.iter_mut().for_each(|source| source.start_at_end = from != FirstRead::Beginning);
+        let (_, mut intake, _) = pipeline::open(app, tailer_settings(sources, data_dir.root(), 1))?;
+        let mut timed = matches!(from, FirstRead::Time(_))
+            .then(|| load_stages(config, &with_event_times(app), runtime))
+            .transpose()?;
+        let offset_in = |source: usize, path: &Path, modified_ns: i64| match (from, &mut timed) {
+            (FirstRead::Time(time), Some((sources, stages))) if i128::from(modified_ns) >= time.as_nanosecond() => {
+                first_offset_since(time, path, &sources[source], stages, data_dir.root())
+            }
+            _ => Ok(None),
+        };
+        intake
+            .begin(clock::now(), offset_in)
+            .with_context(|| format!("cannot decide where APPID {} begins", app.id))?;
+        let files = intake.tailer().report(0);
+        let (skipped, all) = (size(files.size_bytes - files.unread_bytes), size(files.size_bytes));
+        log::info!(
+            "APPID {} begins from {from}: skipping {skipped} of {all} in {}",
+            app.id,
+            count(files.file_count, "file")
+        );
+    }
+    Ok(())
+}
+
+/// Only the parsers, with `json` told where TE keeps the time unless the config says.
+fn with_event_times(app: &App) -> App {
+    let mut app = App { enrichers: Vec::new(), ..app.clone() };
+    let routed = app.sources.iter_mut().filter_map(|source| Some(&mut source.routing.as_mut()?.parser));
+    for parser in routed.chain([&mut app.parser]) {
+        if parser.component == Component::BuiltIn("json") && parser.settings == "{}" {
+            parser.settings = r##"{"time_field":"#time"}"##.to_owned();
+        }
+    }
+    app
+}
+
+/// For a file that was written to since `time`. Nothing if all of its records are older.
+fn first_offset_since(
+    time: Timestamp,
+    path: &Path,
+    source: &FileSource,
+    stages: &mut [Box<dyn Stage>],
+    data_dir: &Path,
+) -> io::Result<Option<u64>> {
+    // A record's time can lag its writing, so a file that was begun since is not judged by it.
+    if path.metadata()?.created().is_ok_and(|created| Timestamp::try_from(created).is_ok_and(|created| created >= time))
+    {
+        return Ok(Some(0));
+    }
+    let source = FileSource { patterns: vec![Pattern::exactly(path)], exclusions: Vec::new(), ..source.clone() };
+    for reading in trial::readings(source, data_dir) {
+        let Processed { chunk, .. } = Processed::of(reading, stages).map_err(io::Error::other)?;
+        if let Some(index) =
+            (0..chunk.len()).find(|&index| chunk.time(index).is_none_or(|us| us >= time.as_microsecond()))
+        {
+            if chunk.time(index).is_none() {
+                let why = "was begun before that time and written to after it, and its records have no event time";
+                return Err(io::Error::other(format!("{} {why}; pick a time between two files", path.display())));
+            }
+            return Ok(Some(chunk.offsets[index]));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,158 @@
+//! `preview` and `-path FILE`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use edgebus_core::store::dead_letters::Letter;
+use edgebus_core::tail::{FileSource, Pattern, Reading};
+
+use super::Paths;
+use crate::config::{App, mask_secrets};
+use crate::output::{Findings, count, say};
+use crate::pipeline::Pipeline;
+use crate::status;
+use crate::trial::{self, Summary, Trial, Verdict};
+
+const RECORDS_SHOWN: u64 = 3;
+/// Of a source's, that is. A file that is named is tried to its end.
+const RECORDS_TRIED: u64 = 10_000;
+const CHARS_SHOWN_MAX: usize = 4000;
+
+#[derive(Args, Default)]
+pub struct Preview {
+    /// Try all of this file, in place of the start of the configured ones
+    #[arg(long, value_name = "FILE")]
+    pub path: Option<PathBuf>,
+    /// Only this APPID [default: all, or those that would read the file]
+    #[arg(long)]
+    pub appid: Option<String>,
+    /// How many records to show in full [default: 3]
+    #[arg(long, short = 'n', value_name = "COUNT")]
+    pub records: Option<u64>,
+}
+
+impl Preview {
+    pub fn execute(self, paths: &Paths) -> Result<ExitCode> {
+        let (config, data_dir, mut runtime) = (paths.config()?, paths.data_dir()?, paths.runtime()?);
+        let file = self.path.as_deref().map(readable_file).transpose()?;
+        let mut apps = config.apps_named(self.appid.as_deref())?;
+        if let Some(file) = &file {
+            let reads_it = |app: &&App| app.sources.iter().any(|source| source.files.wants(file));
+            apps = if apps.iter().any(reads_it) {
+                apps.into_iter().filter(reads_it).collect()
+            } else {
+                apps[..1].to_vec()
+            };
+        }
+        let mut findings = Findings::default();
+        for app in apps {
+            let mut pipeline = Pipeline::load(&config, app, &mut runtime)?;
+            let mut sources = pipeline.sources.clone();
+            if let Some(file) = &file {
+                let source = sources.iter().find(|source| source.wants(file)).unwrap_or(&sources[0]).clone();
+                sources = vec![FileSource { patterns: vec![Pattern::exactly(file)], exclusions: Vec::new(), ..source }];
+            }
+            for source in sources {
+                say(format_args!("APPID {}, source {}", app.id, source.name));
+                self.show_source(source, &mut pipeline, &data_dir, &mut findings)?;
+            }
+        }
+        say("nothing was sent, and no position has moved");
+        Ok(findings.exit_code())
+    }
+
+    fn show_source(
+        &self,
+        source: FileSource,
+        pipeline: &mut Pipeline,
+        data_dir: &Path,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        let files = status::look_at(&source, data_dir);
+        let skipped = files.last_warning.filter(|_| self.path.is_some() && files.file_count == 0);
+        let problems = skipped.map_or_else(|| [files.unreadable, files.unmatched].concat(), |warning| vec![warning]);
+        problems.iter().for_each(|problem| findings.problem(format_args!("  {problem}")));
+
+        let shown_max = self.records.unwrap_or(RECORDS_SHOWN);
+        let (mut trial, mut summary, mut sinks_seen) = (Trial::new(pipeline), Summary::default(), BTreeSet::new());
+        let (mut examples_shown, mut is_cut_short) = (0, false);
+        for mut reading in trial::readings(source, data_dir) {
+            is_cut_short = self.path.is_none() && summary.records >= RECORDS_TRIED.max(shown_max);
+            if is_cut_short {
+                break;
+            }
+            while summary.records < shown_max && !reading.chunk.is_empty() {
+                let (one, rest) = (reading.chunk.slice(0..1), reading.chunk.slice(1..reading.chunk.len()));
+                say(format_args!("  {}, offset {}", one.origin.name, one.offsets[0]));
+                findings.add("    line", Ok(brief(one.records.get(0))));
+                let first = Reading {
+                    chunk: one,
+                    undecoded: Vec::new(),
+                    long_line: None,
+                    step: reading.step.clone(),
+                    ..reading
+                };
+                show(summary.try_on(&mut trial, first)?, &mut sinks_seen, findings);
+                (reading.chunk, examples_shown) = (rest, summary.examples.len());
+            }
+            summary.try_on(&mut trial, reading)?;
+        }
+        for (file, letter) in &summary.examples[examples_shown..] {
+            say(format_args!("  {file}, offset {}", letter.offset));
+            findings.add("    record", Ok(brief(&letter.bytes)));
+            show_letter(letter, findings);
+        }
+        let Summary { records, set_aside, dropped, .. } = summary;
+        let (first, tried) = (if is_cut_short { "the first " } else { "" }, count(records, "record"));
+        let sum = format!("{first}{tried}: {set_aside} would be set aside, and {dropped} dropped on purpose");
+        findings.add("  tried", if set_aside == 0 { Ok(sum) } else { Err(sum) });
+        Ok(())
+    }
+}
+
+fn readable_file(path: &Path) -> Result<PathBuf> {
+    let metadata = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(metadata.is_file(), "{} is not a file", path.display());
+    crate::config::resolve_folder(path).map_err(Into::into)
+}
+
+/// A sink's method, address and headers are shown only the first time.
+fn show(verdict: Verdict, sinks_seen: &mut BTreeSet<String>, findings: &mut Findings) {
+    verdict
+        .dropped
+        .iter()
+        .for_each(|(stage, _)| findings.add("    dropped", Ok(format!("on purpose, by the {stage}"))));
+    verdict.letters.iter().for_each(|letter| show_letter(letter, findings));
+    for (sink, request) in verdict.requests {
+        let label = format!("    sink {sink}");
+        if sinks_seen.insert(sink) {
+            let header = |(name, value): &(String, String)| match ["auth", "cookie", "key", "secret", "token"]
+                .iter()
+                .any(|word| name.to_lowercase().contains(word))
+            {
+                true => format!("{name}: ***"),
+                false => format!("{name}: {value}"),
+            };
+            let headers: Vec<_> = request.headers.iter().map(header).collect();
+            findings
+                .add(&label, Ok(format!("{} {} ({})", request.method, mask_secrets(&request.url), headers.join(", "))));
+        }
+        findings.add(&label, Ok(brief(&request.body)));
+    }
+}
+
+fn show_letter(letter: &Letter, findings: &mut Findings) {
+    findings.add("    set aside", Err(format!("by the {}: {}", letter.stage, letter.reason)));
+}
+
+/// Masked before it is cut, so that no half of a secret is left.
+pub fn brief(bytes: &[u8]) -> String {
+    let text = crate::output::mask(&String::from_utf8_lossy(bytes));
+    match text.char_indices().nth(CHARS_SHOWN_MAX) {
+        Some((end, _)) => format!("{}... ({} bytes in all)", &text[..end], bytes.len()),
+        None => text,
+    }
+}

@@ -1,0 +1,3 @@
+@echo off
+echo edgebus needs no Java.
+exit /b 0
