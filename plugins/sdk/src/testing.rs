@@ -1,7 +1,7 @@
 //! Runs a parser or enricher natively, for unit tests.
 
-use crate::bindings::types::{Chunk, Origin, Packed};
-use crate::record::items;
+use crate::bindings::types::{self, Chunk, Origin, Packed};
+use crate::record::{NO_TIME, items};
 use crate::stage::process;
 use crate::{Enricher, Output, Parser, Plugin, Record, Reject, SettingsError, settings};
 
@@ -24,12 +24,25 @@ pub fn parse(parser: &mut impl Parser, line: impl AsRef<[u8]>) -> Result<Vec<Str
     run(line.as_ref(), |line, output| parser.parse(line, output))
 }
 
+/// The event time of the first record that `line` gives, in microseconds since 1970 UTC.
+pub fn event_time_us(parser: &mut impl Parser, line: impl AsRef<[u8]>) -> Result<Option<i64>, String> {
+    let output = output_of(line.as_ref(), |line, output| parser.parse(line, output))?;
+    Ok(output.times.first().copied().filter(|&time| time != NO_TIME))
+}
+
 /// The records that `record` becomes, or the reason why it is set aside.
 pub fn enrich(enricher: &mut impl Enricher, record: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
     run(record.as_ref(), |record, output| enricher.enrich(record, output))
 }
 
 fn run(input: &[u8], step: impl FnMut(Record<'_>, &mut Output) -> Result<(), Reject>) -> Result<Vec<String>, String> {
+    Ok(items(&output_of(input, step)?.records).map(|record| String::from_utf8_lossy(record).into_owned()).collect())
+}
+
+fn output_of(
+    input: &[u8],
+    step: impl FnMut(Record<'_>, &mut Output) -> Result<(), Reject>,
+) -> Result<types::Output, String> {
     let chunk = Chunk {
         origin: Origin { source: "test".to_owned(), name: "test.log".to_owned() },
         records: Packed { data: input.to_vec(), ends: vec![input.len() as u32] },
@@ -41,6 +54,6 @@ fn run(input: &[u8], step: impl FnMut(Record<'_>, &mut Output) -> Result<(), Rej
     let mut output = process(&chunk, step);
     match output.rejects.pop() {
         Some(reject) => Err(reject.reason),
-        None => Ok(items(&output.records).map(|record| String::from_utf8_lossy(record).into_owned()).collect()),
+        None => Ok(output),
     }
 }
