@@ -1,45 +1,126 @@
 //! The `json` parser: passes on each line that is one JSON object, byte for byte.
 
-use edgebus_sdk::{NoSettings, Output, Parser, Plugin, Record, Reject, SettingsError};
+use edgebus_record::{FieldPath, may_have_key, text};
+use edgebus_sdk::{Output, Parser, Plugin, Record, Reject, SettingsError};
+use edgebus_time::{EventTime, Reading, Unreadable, offset_of_hours};
 
-pub struct Json;
+edgebus_time::settings! {
+    pub struct Settings {}
+}
+
+pub struct Json {
+    time: Option<EventTime>,
+    time_field: Option<FieldPath>,
+    /// TE's `#time` is on the clock that this field describes.
+    offset_field: Option<FieldPath>,
+}
 
 impl Plugin for Json {
-    type Settings = NoSettings;
+    type Settings = Settings;
 
-    fn new(_: NoSettings) -> Result<Self, SettingsError> {
-        Ok(Json)
+    fn new(settings: Settings) -> Result<Self, SettingsError> {
+        let time = settings.time();
+        let path = |name: Option<&str>| {
+            name.map(FieldPath::new).transpose().map_err(|why| SettingsError::new("time_field", why))
+        };
+        Ok(Json {
+            time: EventTime::if_located(time)?,
+            time_field: path(time.field)?,
+            offset_field: path((time.field == Some("#time")).then_some("#zone_offset"))?,
+        })
     }
 }
 
 impl Parser for Json {
     fn parse(&mut self, line: Record<'_>, output: &mut Output) -> Result<(), Reject> {
         let record = line.bytes().trim_ascii();
-        if !record.is_empty() {
-            edgebus_record::check(line.bytes())?;
-            output.push(record);
+        if record.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        edgebus_record::check(line.bytes())?;
+        output.push(record);
+        let Some(time) = &mut self.time else { return Ok(()) };
+        let reading = match &self.time_field {
+            Some(field) => read_field(time, field, self.offset_field.as_ref(), record),
+            None => time.search(str::from_utf8(record)?),
+        };
+        time.stamp(reading, output)
     }
+}
+
+#[inline(never)]
+fn read_field(
+    time: &mut EventTime,
+    field: &FieldPath,
+    offset_field: Option<&FieldPath>,
+    record: &[u8],
+) -> Result<Reading, Unreadable> {
+    let value = field.value(record).filter(|value| *value != b"null").ok_or(Unreadable::Missing)?;
+    let reading = time.read(text(value).as_deref().unwrap_or(value))?;
+    let own_offset = || {
+        let hours = offset_field.filter(|field| may_have_key(record, field.name().as_bytes()))?.value(record)?;
+        offset_of_hours(text(hours).as_deref().unwrap_or(hours))
+    };
+    Ok(Reading { offset: reading.offset.or_else(own_offset), ..reading })
 }
 
 edgebus_sdk::export_parser!(Json);
 
 #[cfg(test)]
 mod tests {
-    use edgebus_sdk::testing::parse;
+    use edgebus_sdk::testing::{configure, event_time_us, parse, set_now_us};
 
     use super::*;
+
+    fn plain() -> Json {
+        configure("{}").unwrap()
+    }
+
+    #[test]
+    fn the_event_time_comes_from_where_the_settings_say() {
+        const HOUR_US: i64 = 3_600_000_000;
+        set_now_us(7);
+        let te = "{'time_field':'#time','time_zone':'+01:00'}";
+        for (settings, line, expected) in [
+            ("{}", "{'#time':'1970-01-01 09:00:00'}", Ok(None)),
+            ("{'time_zone':'UTC'}", "{'#time':'1970-01-01 09:00:00'}", Ok(None)),
+            (te, "{'#time':'1970-01-01 09:00:00.250'}", Ok(Some(8 * HOUR_US + 250_000))),
+            (te, "{'#time':'1970-01-01 09:00:00','properties':{'#zone_offset':-3.0}}", Ok(Some(12 * HOUR_US))),
+            (te, "{'#time':'soon'}", Ok(Some(7))),
+            ("{'time_field':'a.t','time_format':'epochMillis'}", "{'a':{'t':5}}", Ok(Some(5000))),
+            ("{'time_field':'t','time_zone':'UTC'}", r"{'t':'1970\/01\/02'}", Ok(Some(24 * HOUR_US))),
+            ("{'time_pattern':'at ([0-9]+)','time_format':'epoch'}", "{'m':'up at 3'}", Ok(Some(3_000_000))),
+            ("{'time_field':'t','time_fallback':'reject'}", "{'t':null}", Err("the event time is missing".to_owned())),
+        ] {
+            let mut json = configure::<Json>(&settings.replace('\'', "\"")).unwrap();
+            assert_eq!(event_time_us(&mut json, line.replace('\'', "\"")), expected, "{settings} {line}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_in_the_settings_is_keyed_to_its_setting() {
+        for (settings, key, expected) in [
+            (r#"{"time_feild":"t"}"#, "time_feild", "unknown field `time_feild`, expected one of `time_field`"),
+            (r#"{"time_format":"epoch"}"#, "time_format", "no effect"),
+            (r#"{"time_field":"t","time_pattern":"t"}"#, "time_pattern", "not both"),
+            (r#"{"time_pattern":"(?=a)"}"#, "time_pattern", "look-around"),
+            (r#"{"time_zone":"Mars/Olympus"}"#, "time_zone", "Asia/Shanghai, or an offset"),
+            (r#"{"time_field":"t","time_fallback":"drop"}"#, "time_fallback", "`now` or `reject`"),
+        ] {
+            let error = configure::<Json>(settings).err().unwrap();
+            assert!(error.key == key && error.message.contains(expected), "{error:?}");
+        }
+    }
 
     #[test]
     fn values_stay_as_written() {
         let line = r#"{"big": 12345678901234567890123, "f":1.10,"e":1E+2,"s":"\u00e9\/é\ud800"}"#;
-        assert_eq!(parse(&mut Json, format!(" {line}\t")), Ok(vec![line.to_owned()]));
+        assert_eq!(parse(&mut plain(), format!(" {line}\t")), Ok(vec![line.to_owned()]));
     }
 
     #[test]
     fn a_blank_line_is_no_record() {
-        assert_eq!(parse(&mut Json, " \t"), Ok(vec![]));
+        assert_eq!(parse(&mut plain(), " \t"), Ok(vec![]));
     }
 
     #[test]
@@ -56,7 +137,7 @@ mod tests {
             (b"{\0\"\0a\0", "`encoding`"),
         ];
         for (line, expected) in cases {
-            let reason = parse(&mut Json, line).unwrap_err();
+            let reason = parse(&mut plain(), line).unwrap_err();
             assert!(reason.contains(expected), "{reason}");
         }
     }
@@ -64,7 +145,7 @@ mod tests {
     #[test]
     fn nesting_ends_at_128_levels() {
         let nested = |levels: usize| format!("{{\"a\":{}{}}}", "[".repeat(levels - 1), "]".repeat(levels - 1));
-        assert_eq!(parse(&mut Json, nested(128)), Ok(vec![nested(128)]));
-        assert!(parse(&mut Json, nested(129)).unwrap_err().starts_with("nested deeper than 128 levels"));
+        assert_eq!(parse(&mut plain(), nested(128)), Ok(vec![nested(128)]));
+        assert!(parse(&mut plain(), nested(129)).unwrap_err().starts_with("nested deeper than 128 levels"));
     }
 }

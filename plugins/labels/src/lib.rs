@@ -1,32 +1,48 @@
-//! The `labels` enricher: splices fixed fields into each record. A record's own value wins.
+//! The `labels` enricher: splices fields into each record. A record's own value wins.
+
+mod facts;
 
 use std::ops::Range;
 
 use edgebus_record::te::{Operation, TopKey};
 use edgebus_record::{Malformed, may_have_key, members, text};
-use edgebus_sdk::{Enricher, Output, Plugin, Record, Reject, SettingsError};
+use edgebus_sdk::{Enricher, Output, Plugin, Record, Reject, SettingsError, pipeline};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+
+use crate::facts::Fact;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    labels: Map<String, Value>,
+    labels: Option<Map<String, Value>>,
+    hostname: Option<String>,
+    file: Option<String>,
+    offset: Option<String>,
+    event_time: Option<String>,
+    time_format: Option<String>,
+    time_zone: Option<String>,
 }
 
 struct Label {
     name: String,
     /// `"name":value`
-    member: String,
+    member: Vec<u8>,
+    /// Where the value starts in `member`.
+    value_start: usize,
+    /// What gives the value, unless it is fixed.
+    fact: Option<Fact>,
     top_key: Option<TopKey>,
     /// Whether the record at hand gets this label.
     wanted: bool,
 }
 
+#[derive(Default)]
 pub struct Labels {
     labels: Vec<Label>,
+    has_facts: bool,
     /// Every label's member, each followed by a comma.
-    joined: String,
+    joined: Vec<u8>,
     /// What a `#type` label makes of records that have no type.
     default_operation: Option<Operation>,
 }
@@ -34,65 +50,149 @@ pub struct Labels {
 impl Plugin for Labels {
     type Settings = Settings;
 
-    fn new(Settings { labels }: Settings) -> Result<Self, SettingsError> {
-        if labels.contains_key("properties") {
-            return Err(SettingsError::new("labels", "`properties` holds a TE record's fields; pick another name"));
+    fn new(settings: Settings) -> Result<Self, SettingsError> {
+        let mut all = Labels::default();
+        for (name, value) in settings.labels.iter().flatten() {
+            all.add("labels", name, &value.to_string(), None)?;
+            if name == "#type" {
+                all.default_operation = value.as_str().and_then(|name| Operation::of(name.as_bytes()));
+            }
         }
-        let default_operation = labels.get("#type").and_then(|name| Operation::of(name.as_str()?.as_bytes()));
-        let label = |(name, value): (String, Value)| Label {
-            member: format!("{}:{value}", Value::from(name.as_str())),
-            top_key: TopKey::of(name.as_bytes()),
-            wanted: true,
-            name,
-        };
-        let labels: Vec<_> = labels.into_iter().map(label).collect();
-        Ok(Labels { joined: labels.iter().flat_map(|label| [&label.member, ","]).collect(), labels, default_operation })
+        if let Some(name) = &settings.hostname {
+            all.add("hostname", name, &Value::from(pipeline::hostname()).to_string(), None)?;
+        }
+        for (key, name, fact) in [("file", &settings.file, Fact::File), ("offset", &settings.offset, Fact::Offset)] {
+            if let Some(name) = name {
+                all.add(key, name, "", Some(fact))?;
+            }
+        }
+        let (format, zone) = (settings.time_format.as_deref(), settings.time_zone.as_deref());
+        if let Some(name) = &settings.event_time {
+            all.add("event_time", name, "", Some(Fact::event_time(format, zone)?))?;
+        } else if let Some(key) = format.map(|_| "time_format").or(zone.map(|_| "time_zone")) {
+            return Err(SettingsError::new(key, "this has no effect without `event_time`"));
+        }
+        if all.labels.is_empty() && settings.labels.is_none() {
+            return Err(SettingsError::new("", "set `labels`, `hostname`, `file`, `offset` or `event_time`"));
+        }
+        all.join();
+        Ok(all)
     }
 }
 
 impl Enricher for Labels {
     fn enrich(&mut self, record: Record<'_>, output: &mut Output) -> Result<(), Reject> {
-        let record = record.bytes().trim_ascii();
-        if let Some(at) = self.place_for_all(record) {
-            output.push_with(|out| {
-                out.extend_from_slice(&record[..at]);
-                out.extend_from_slice(self.joined.as_bytes());
-                out.extend_from_slice(&record[at..]);
-            });
-            return Ok(());
+        if self.has_facts {
+            self.learn_facts(record)?;
         }
-        let properties = self.choose(record)?;
-        output.push_with(|out| {
-            let Some(properties) = properties else {
-                out.extend_from_slice(&record[..record.len() - 1]);
-                return self.close(out, record, |_| true);
-            };
-            let object = if record[properties.start] == b'{' { &record[properties.clone()] } else { b"{}" };
-            out.extend_from_slice(&record[..properties.start]);
-            out.extend_from_slice(&object[..object.len() - 1]);
-            self.close(out, object, |label| label.top_key.is_none());
-            out.extend_from_slice(&record[properties.end..record.len() - 1]);
-            self.close(out, record, |label| label.top_key.is_some());
-        });
+        let record = record.bytes().trim_ascii();
+        match self.place_for_all(record) {
+            Some(Place::Before(at)) => output.push_with(|out| {
+                out.extend_from_slice(&record[..at]);
+                out.extend_from_slice(&self.joined);
+                out.extend_from_slice(&record[at..]);
+            }),
+            Some(Place::End) => output.push_with(|out| {
+                out.extend_from_slice(record);
+                out.pop();
+                out.push(b',');
+                out.extend_from_slice(&self.joined);
+                out.pop();
+                out.push(b'}');
+            }),
+            None => {
+                let properties = self.choose(record)?;
+                output.push_with(|out| self.write_chosen(out, record, properties));
+            }
+        }
         Ok(())
     }
 }
 
+/// Where all the labels go, side by side.
+enum Place {
+    Before(usize),
+    End,
+}
+
 impl Labels {
-    /// The usual case, settled without looking inside `properties`: an event that has properties,
-    /// and none of the labels. Gives the place just inside their opening brace.
+    /// `key` is the setting that asks for it.
+    fn add(&mut self, key: &str, name: &str, value: &str, fact: Option<Fact>) -> Result<(), SettingsError> {
+        if name == "properties" {
+            return Err(SettingsError::new(key, "`properties` holds a TE record's fields; pick another name"));
+        }
+        if self.labels.iter().any(|label| label.name.eq_ignore_ascii_case(name)) {
+            return Err(SettingsError::new(key, format!("two labels are named `{name}`, letter case aside")));
+        }
+        self.has_facts |= fact.is_some();
+        let member = format!("{}:{value}", Value::from(name)).into_bytes();
+        let (value_start, top_key) = (member.len() - value.len(), TopKey::of(name.as_bytes()));
+        self.labels.push(Label { name: name.to_owned(), member, value_start, fact, top_key, wanted: true });
+        Ok(())
+    }
+
+    fn join(&mut self) {
+        self.joined.clear();
+        for label in &self.labels {
+            self.joined.extend_from_slice(&label.member);
+            self.joined.push(b',');
+        }
+    }
+
+    #[inline(never)]
+    fn learn_facts(&mut self, record: Record<'_>) -> Result<(), Reject> {
+        for Label { member, value_start, fact, .. } in &mut self.labels {
+            if let Some(fact) = fact {
+                member.truncate(*value_start);
+                fact.write(record, member)?;
+            }
+        }
+        self.join();
+        Ok(())
+    }
+
+    /// The usual cases, settled in one pass that does not enter `properties`: an event with
+    /// properties, or a flat record, that has none of the labels.
     #[inline]
-    fn place_for_all(&self, record: &[u8]) -> Option<usize> {
-        let (mut top_level, mut is_event) = (members(record), false);
+    fn place_for_all(&self, record: &[u8]) -> Option<Place> {
+        let (mut top_level, mut is_event, mut has_fields) = (members(record), None, false);
         let start = loop {
             if let Some(start) = top_level.peek_value(b"\"properties\"") {
                 break start;
             }
-            let member = top_level.next()?.ok()?;
-            is_event |= TopKey::of(&member.key()) == Some(TopKey::Type) && member.value() == b"\"track\"";
+            let Some(member) = top_level.next() else {
+                let takes_labels = is_event.unwrap_or(self.default_operation != Some(Operation::ChangeUser));
+                let are_plain = self.labels.iter().all(|label| label.top_key.is_none());
+                return (has_fields && takes_labels && are_plain).then_some(Place::End);
+            };
+            let member = member.ok()?;
+            let key = member.key();
+            match TopKey::of(&key) {
+                Some(TopKey::Type) => is_event = Some(member.value() == b"\"track\""),
+                Some(TopKey::Properties) => return None,
+                Some(_) => {}
+                None if self.labels.iter().any(|label| label.name.as_bytes().eq_ignore_ascii_case(&key)) => {
+                    return None;
+                }
+                None => has_fields = true,
+            }
         };
         let is_new = |label: &Label| label.top_key.is_none() && !may_have_key(&record[start..], label.name.as_bytes());
-        (is_event && record[start..].starts_with(b"{\"") && self.labels.iter().all(is_new)).then_some(start + 1)
+        (is_event == Some(true) && record[start..].starts_with(b"{\"") && self.labels.iter().all(is_new))
+            .then_some(Place::Before(start + 1))
+    }
+
+    fn write_chosen(&self, out: &mut Vec<u8>, record: &[u8], properties: Option<Range<usize>>) {
+        let Some(properties) = properties else {
+            out.extend_from_slice(&record[..record.len() - 1]);
+            return self.close(out, record, |_| true);
+        };
+        let object = if record[properties.start] == b'{' { &record[properties.clone()] } else { b"{}" };
+        out.extend_from_slice(&record[..properties.start]);
+        out.extend_from_slice(&object[..object.len() - 1]);
+        self.close(out, object, |label| label.top_key.is_none());
+        out.extend_from_slice(&record[properties.end..record.len() - 1]);
+        self.close(out, record, |label| label.top_key.is_some());
     }
 
     /// Marks the labels that `record` gets. If some go under `properties`, gives that value's place.
@@ -146,7 +246,7 @@ impl Labels {
             if !std::mem::take(&mut empty) {
                 out.push(b',');
             }
-            out.extend_from_slice(label.member.as_bytes());
+            out.extend_from_slice(&label.member);
         }
         out.push(b'}');
     }
@@ -156,7 +256,7 @@ edgebus_sdk::export_enricher!(Labels);
 
 #[cfg(test)]
 mod tests {
-    use edgebus_sdk::testing::{configure, enrich};
+    use edgebus_sdk::testing::{configure, enrich, set_now_us};
 
     use super::*;
 
@@ -213,6 +313,41 @@ mod tests {
         }
         check("{'#type':'user_add','site':'e7'}", "{'a':1}", "{'a':1,'#type':'user_add'}");
         check(SITE, "{'#type':'user_setOnce','properties':{}}", "{'#type':'user_setOnce','properties':{'site':'e7'}}");
+    }
+
+    #[test]
+    fn facts_about_a_record_are_labels_too() {
+        set_now_us(1_500_000);
+        for (settings, record, expected) in [
+            ("{'hostname':'h','file':'f','offset':'o'}", "{'a':1}", "{'a':1,'h':'test-host','f':'test.log','o':0}"),
+            (
+                "{'offset':'o'}",
+                "{'#type':'track','properties':{'a':1}}",
+                "{'#type':'track','properties':{'o':0,'a':1}}",
+            ),
+            ("{'offset':'o'}", "{'#type':'user_add','a':1}", "{'#type':'user_add','a':1}"),
+            (
+                "{'event_time':'#time','time_zone':'UTC+8'}",
+                "{'properties':{}}",
+                "{'properties':{},'#time':'1970-01-01 08:00:01.500'}",
+            ),
+            ("{'event_time':'t','time_format':'epochMillis'}", "{}", "{'t':1500}"),
+            ("{'event_time':'t','time_format':'epochNano'}", "{}", "{'t':1500000000}"),
+        ] {
+            let mut labels = configure::<Labels>(&settings.replace('\'', "\"")).unwrap();
+            for _ in 0..2 {
+                assert_eq!(enrich(&mut labels, record.replace('\'', "\"")), Ok(vec![expected.replace('\'', "\"")]));
+            }
+        }
+    }
+
+    #[test]
+    fn a_mistake_in_the_settings_is_keyed_to_its_setting() {
+        let key = |settings: &str| configure::<Labels>(&settings.replace('\'', "\"")).err().unwrap().key;
+        assert_eq!(key("{'labels':{'host':1},'hostname':'Host'}"), "hostname");
+        assert_eq!(key("{'file':'properties'}"), "file");
+        assert_eq!(key("{'file':'f','time_zone':'UTC'}"), "time_zone");
+        assert_eq!(key("{'event_time':'t','time_format':'yyyy'}"), "time_format");
     }
 
     #[test]

@@ -2,26 +2,34 @@
 
 use std::borrow::Cow;
 
+use edgebus_record::push_string;
 use edgebus_sdk::{Output, Parser, Plugin, Record, Reject, SettingsError, pipeline};
-use serde::Deserialize;
+use edgebus_time::EventTime;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Settings {
-    field: Option<String>,
+edgebus_time::settings! {
+    pub struct Settings {
+        field: Option<String>,
+    }
 }
 
 pub struct Raw {
     /// The record up to its value.
     opening: String,
+    time: Option<EventTime>,
 }
 
 impl Plugin for Raw {
     type Settings = Settings;
 
     fn new(settings: Settings) -> Result<Self, SettingsError> {
+        if settings.time().field.is_some() {
+            return Err(SettingsError::new(
+                "time_field",
+                "plain text has no fields; find its time with `time_pattern`",
+            ));
+        }
         let field = serde_json::Value::from(settings.field.as_deref().unwrap_or("message"));
-        Ok(Raw { opening: format!("{{{field}:") })
+        Ok(Raw { opening: format!("{{{field}:"), time: EventTime::if_located(settings.time())? })
     }
 }
 
@@ -30,10 +38,12 @@ impl Parser for Raw {
         let text = str::from_utf8(line.bytes()).map_or_else(|_| replace_invalid(line.bytes()), Cow::Borrowed);
         output.push_with(|record| {
             record.extend_from_slice(self.opening.as_bytes());
-            serde_json::to_writer(&mut *record, &text).expect("a Vec takes every write");
+            push_string(record, text.as_bytes(), 0..text.len());
             record.push(b'}');
         });
-        Ok(())
+        let Some(time) = &mut self.time else { return Ok(()) };
+        let reading = time.search(&text);
+        time.stamp(reading, output)
     }
 }
 
@@ -48,7 +58,7 @@ edgebus_sdk::export_parser!(Raw);
 
 #[cfg(test)]
 mod tests {
-    use edgebus_sdk::testing::{configure, parse};
+    use edgebus_sdk::testing::{configure, event_time_us, parse};
 
     use super::*;
 
@@ -64,6 +74,18 @@ mod tests {
     #[test]
     fn only_the_invalid_byte_is_replaced() {
         check("{}", b"caf\xe9 \xc3\xa9", "{\"message\":\"caf\u{fffd} é\"}");
+    }
+
+    #[test]
+    fn the_event_time_is_the_first_group_or_the_whole_match() {
+        let time = |settings, line| event_time_us(&mut configure::<Raw>(settings).unwrap(), line);
+        assert_eq!(time("{}", "1970-01-01T00:00:02Z up"), Ok(None));
+        assert_eq!(time(r#"{"time_pattern":"^\\S+"}"#, "1970-01-01T00:00:02Z up"), Ok(Some(2_000_000)));
+        assert_eq!(time(r#"{"time_pattern":"<(.*?)>"}"#, "é <01/Jan/1970:01:00:02 +0100>"), Ok(Some(2_000_000)));
+        assert_eq!(
+            time(r#"{"time_pattern":"<(.*?)>","time_fallback":"reject"}"#, "up"),
+            Err("the event time is not found by `time_pattern`".to_owned())
+        );
     }
 
     #[test]

@@ -32,6 +32,31 @@ impl Lanes {
         imp::not_plain(self.0)
     }
 
+    /// Quotes, backslashes and control characters.
+    #[inline(always)]
+    pub fn needs_escape(self) -> u32 {
+        self.not_plain() & !self.not_ascii()
+    }
+
+    #[inline(always)]
+    pub fn not_ascii(self) -> u32 {
+        imp::not_ascii(self.0)
+    }
+
+    /// ASCII bytes that `table` lists: the low four bits pick an entry, and the others a bit of it.
+    #[inline(always)]
+    pub fn listed(self, table: &[u8; WIDTH]) -> u32 {
+        imp::listed(self.0, table)
+    }
+
+    /// Appends the first `count` bytes. One store of fixed size is far cheaper than a call to copy.
+    #[inline(always)]
+    pub fn append(self, count: usize, out: &mut Vec<u8>) {
+        let length = out.len() + count;
+        out.extend_from_slice(&imp::bytes(self.0));
+        out.truncate(length);
+    }
+
     /// Bytes other than `0` to `9`. Bit 16 is always set.
     #[inline(always)]
     pub fn not_digit(self) -> u32 {
@@ -83,6 +108,24 @@ mod imp {
     }
 
     #[inline(always)]
+    pub fn not_ascii(lanes: Vector) -> u32 {
+        u8x16_bitmask(lanes).into()
+    }
+
+    #[inline(always)]
+    pub fn listed(lanes: Vector, table: &[u8; WIDTH]) -> u32 {
+        let entries = u8x16_swizzle(load(table), v128_and(lanes, u8x16_splat(15)));
+        let bits = u8x16_swizzle(u64x2(0x8040_2010_0804_0201, 0), u8x16_shr(lanes, 4));
+        (!u8x16_bitmask(u8x16_eq(v128_and(entries, bits), u8x16_splat(0)))).into()
+    }
+
+    #[inline(always)]
+    pub fn bytes(lanes: Vector) -> [u8; WIDTH] {
+        // SAFETY: both types are 16 bytes, of which every value is valid.
+        unsafe { std::mem::transmute(lanes) }
+    }
+
+    #[inline(always)]
     pub fn digit(lanes: Vector) -> u32 {
         u8x16_bitmask(v128_and(i8x16_gt(lanes, i8x16_splat(0x2f)), i8x16_lt(lanes, i8x16_splat(0x3a)))).into()
     }
@@ -116,6 +159,18 @@ mod imp {
 
     pub fn not_plain(lanes: Vector) -> u32 {
         mask(lanes, |lane| matches!(lane, b'"' | b'\\' | ..0x20 | 0x80..))
+    }
+
+    pub fn not_ascii(lanes: Vector) -> u32 {
+        mask(lanes, |lane| !lane.is_ascii())
+    }
+
+    pub fn listed(lanes: Vector, table: &[u8; WIDTH]) -> u32 {
+        mask(lanes, |lane| lane.is_ascii() && table[usize::from(lane & 15)] >> (lane >> 4) & 1 == 1)
+    }
+
+    pub fn bytes(lanes: Vector) -> [u8; WIDTH] {
+        lanes
     }
 
     pub fn digit(lanes: Vector) -> u32 {

@@ -1,4 +1,4 @@
-//! Checks JSON records and finds their fields, with no value tree and no allocation.
+//! Checks JSON records, finds their fields and writes their values, with no value tree.
 //!
 //! A record is one JSON object, either flat or TE-shaped (see [`te`]). [`check`] is for bytes from
 //! outside. [`members`] is for records that a parser has let through: it never panics on other
@@ -9,11 +9,17 @@ pub mod te;
 mod check;
 mod lanes;
 mod members;
+mod path;
 mod search;
+mod stops;
+mod write;
 
 pub use check::{DEPTH_MAX, Fault, check};
 pub use members::{Malformed, Member, Members, members, text};
+pub use path::{Field, FieldPath, properties, same_name};
 pub use search::may_have_key;
+pub use stops::Stops;
+pub use write::{Snippet, push_bytes, push_string};
 
 #[inline]
 fn is_space(byte: u8) -> bool {

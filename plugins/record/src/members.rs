@@ -41,7 +41,11 @@ impl<'a> Member<'a> {
 
     /// Key, colon and value, as written.
     pub fn whole(&self) -> &'a [u8] {
-        &self.record[self.start..self.end]
+        &self.record[self.range()]
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.start..self.end
     }
 }
 
@@ -119,6 +123,24 @@ impl<'a> Iterator for Members<'a> {
         let closed = byte == b'}' && next_token(record, at + 1).1 == record.len();
         (!closed).then_some(Err(Malformed))
     }
+}
+
+/// The places of the objects in `array` and in the arrays inside it.
+pub(crate) fn objects_in(array: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = at;
+            match array.get(start)? {
+                b'"' => at = string_end(array, start + 1)?.0,
+                b'{' => {
+                    at = brackets_end(array, start)?;
+                    return Some(start..at);
+                }
+                _ => at += 1,
+            }
+        }
+    })
 }
 
 #[inline(always)]

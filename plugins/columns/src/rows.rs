@@ -1,0 +1,152 @@
+//! Lines with a separator between their cells, and the rows among them that hold no data.
+
+use edgebus_record::Stops;
+use edgebus_sdk::{Output, Reject, SettingsError};
+
+use crate::schema::EXAMPLE;
+use crate::{Cell, Column, Table, TableSettings};
+
+const USUAL_SEPARATORS: [&str; 7] = [",", ";", "\t", "|", "，", "；", "\u{1}"];
+
+pub struct Separator {
+    text: String,
+    first_byte: Stops,
+}
+
+impl Separator {
+    /// From the setting `key`, in which `\t` is a tab.
+    pub fn new(key: &str, setting: &str) -> Result<Separator, SettingsError> {
+        let text = setting.replace("\\t", "\t");
+        let first = text.bytes().next().ok_or_else(|| SettingsError::new(key, "the separator cannot be empty"))?;
+        Ok(Separator { text, first_byte: Stops::new(|byte| byte == first.min(0x80)) })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    #[inline(always)]
+    pub fn is_at(&self, line: &[u8], at: usize) -> bool {
+        match self.text.as_bytes() {
+            [only] => line.get(at) == Some(only),
+            text => line[at..].starts_with(text),
+        }
+    }
+
+    /// The start of the next separator, or else the end of the line.
+    #[inline(always)]
+    pub fn find(&self, line: &[u8], mut at: usize) -> usize {
+        loop {
+            at = self.first_byte.find(line, at);
+            if at == line.len() || self.is_at(line, at) {
+                return at;
+            }
+            at += 1;
+        }
+    }
+
+    /// Visits the pieces of `line[start..]`.
+    #[inline(always)]
+    pub fn split(&self, line: &[u8], mut start: usize, mut visit: impl FnMut(Cell)) {
+        while start <= line.len() {
+            let end = self.find(line, start);
+            visit(start..end);
+            start = end + self.text.len();
+        }
+    }
+}
+
+pub struct Rows {
+    pub separator: Separator,
+    table: Table,
+}
+
+impl Rows {
+    pub fn new(separator: &str, settings: TableSettings<'_>) -> Result<Rows, SettingsError> {
+        let missing = || SettingsError::new("schema", format!("`schema` must list the columns, like {EXAMPLE}"));
+        let columns = settings.schema.ok_or_else(missing)?.0.clone();
+        Ok(Rows { separator: Separator::new("separator", separator)?, table: Table::new(columns, settings)? })
+    }
+
+    /// As [`Table::push`], for any number of cells. Skips a header, and a row without values.
+    #[inline]
+    pub fn push(&mut self, line: &str, text: &str, cells: &[Cell], output: &mut Output) -> Result<(), Reject> {
+        let (columns, names) = (self.table.columns(), cells.iter().map(|cell| text[cell.clone()].trim_ascii()));
+        if names.clone().all(str::is_empty) {
+            return Ok(());
+        }
+        // A line may end with the separator, for which the schema then has a spare column.
+        let has_spare = cells.len() > 2 && cells[cells.len() - 1].is_empty();
+        let names = names.take(cells.len() - usize::from(has_spare));
+        if cells.len() != columns.len() {
+            return Err(self.miscount(line, cells));
+        }
+        if columns.len() == 1 {
+            check_line_ends(line)?;
+        }
+        if names.clone().all(|name| columns.iter().any(|column| column.is_called(name)))
+            && is_header(columns, &names.collect::<Vec<_>>())?
+        {
+            return Ok(());
+        }
+        self.table.push(line, text, cells, output)
+    }
+
+    /// The reason, if it looks as if another separator were in use.
+    #[cold]
+    pub fn other_separator(&self, line: &str) -> Option<String> {
+        let own = self.separator.text();
+        let is_likely = |other: &&&str| {
+            let count = line.matches(**other).count();
+            **other != own && count + 1 >= self.table.columns().len() && count > line.matches(own).count()
+        };
+        let other = USUAL_SEPARATORS.iter().find(is_likely)?;
+        Some(format!("the line seems to have {other:?} between its columns, but the separator is set to {own:?}"))
+    }
+
+    #[cold]
+    fn miscount(&self, line: &str, cells: &[Cell]) -> Reject {
+        if let Err(reject) = check_line_ends(line) {
+            return reject;
+        }
+        let (found, expected, own) = (cells.len(), self.table.columns().len(), self.separator.text());
+        let hint = match cells.get(expected..) {
+            Some(extra) if extra.iter().all(Cell::is_empty) => {
+                "; if every line ends with empty columns, add them to the schema".to_owned()
+            }
+            None if found == 1 => format!("; it has no separator {own:?}"),
+            _ => String::new(),
+        };
+        let columns = if found == 1 { "column" } else { "columns" };
+        let miscount = || format!("the line has {found} {columns}, but the schema has {expected}{hint}");
+        self.other_separator(line).unwrap_or_else(miscount).into()
+    }
+}
+
+/// For a row in which each cell is the name of some column.
+#[cold]
+fn is_header(columns: &[Column], names: &[&str]) -> Result<bool, Reject> {
+    let Some(index) = columns.iter().zip(names).position(|(column, name)| !column.is_called(name)) else {
+        return Ok(true);
+    };
+    if !columns[..names.len()].iter().all(|column| names.iter().any(|name| column.is_called(name))) {
+        return Ok(false);
+    }
+    Err(format!(
+        "the header has the columns in another order: column {} is `{}`, but `{}` in the schema. Rows are read in \
+         the schema's order, so change that to the file's",
+        index + 1,
+        names[index],
+        columns[index].name
+    )
+    .into())
+}
+
+/// A file whose lines end in CR alone arrives as one line.
+#[cold]
+pub fn check_line_ends(line: &str) -> Result<(), Reject> {
+    match line.contains('\r') && !line.contains('\n') {
+        true => Err("the file's lines seem to end in CR alone; save it with LF or CRLF line ends".into()),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,118 @@
+//! Finds a record's event time, or falls back.
+
+use edgebus_sdk::{Output, Reject, SettingsError, clock, pipeline};
+use regex_lite::{CaptureLocations, Regex};
+use serde::Deserialize;
+
+use crate::format::Format;
+use crate::spellings::Spellings;
+use crate::{Reading, Unreadable, Zone};
+
+/// What becomes of a record whose time is missing or unreadable.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fallback {
+    Now,
+    Reject,
+}
+
+/// The `time_*` settings.
+#[derive(Clone, Copy, Default)]
+pub struct TimeSettings<'a> {
+    pub field: Option<&'a str>,
+    pub pattern: Option<&'a str>,
+    pub format: Option<&'a str>,
+    pub zone: Option<&'a str>,
+    pub fallback: Option<Fallback>,
+}
+
+pub struct EventTime {
+    pub zone: Zone,
+    pattern: Option<(Regex, CaptureLocations)>,
+    format: Option<Format>,
+    spellings: Spellings,
+    fallback: Fallback,
+}
+
+impl EventTime {
+    pub fn new(settings: TimeSettings<'_>) -> Result<EventTime, SettingsError> {
+        if settings.field.is_some() && settings.pattern.is_some() {
+            return Err(SettingsError::new("time_pattern", "set either `time_field` or `time_pattern`, not both"));
+        }
+        let pattern = settings.pattern.map(Regex::new).transpose();
+        let pattern = pattern.map_err(|error| SettingsError::new("time_pattern", format!("bad pattern: {error}")))?;
+        let format = settings.format.map(Format::new).transpose();
+        Ok(EventTime {
+            zone: Zone::new(settings.zone)?,
+            pattern: pattern.map(|pattern| {
+                let groups = pattern.capture_locations();
+                (pattern, groups)
+            }),
+            format: format.map_err(|why| SettingsError::new("time_format", format!("bad time format: {why}")))?,
+            spellings: Spellings::new(),
+            fallback: settings.fallback.unwrap_or(Fallback::Now),
+        })
+    }
+
+    /// For a parser that reads no other times. `None` if the settings name no place for this one.
+    pub fn if_located(settings: TimeSettings<'_>) -> Result<Option<EventTime>, SettingsError> {
+        if settings.field.is_some() || settings.pattern.is_some() {
+            return EventTime::new(settings).map(Some);
+        }
+        let idle = [("time_format", settings.format.is_some()), ("time_fallback", settings.fallback.is_some())];
+        if let Some((key, _)) = idle.iter().find(|(_, is_set)| *is_set) {
+            return Err(SettingsError::new(
+                key,
+                "this has no effect unless `time_field` or `time_pattern` finds a time",
+            ));
+        }
+        settings.zone.map(|zone| Zone::new(Some(zone))).transpose().map(|_| None)
+    }
+
+    #[inline]
+    pub fn read(&mut self, text: &[u8]) -> Result<Reading, Unreadable> {
+        match (text.trim_ascii(), &self.format) {
+            ([], _) => Err(Unreadable::Missing),
+            (text, Some(format)) => format.read(text, &mut self.zone),
+            (text, None) => self.spellings.read(text, &mut self.zone),
+        }
+    }
+
+    /// As [`read`](Self::read), but one `time_format` need not fit all of a line's dates.
+    #[inline]
+    pub fn read_date(&mut self, text: &[u8]) -> Result<Reading, Unreadable> {
+        self.read(text).or_else(|fault| match fault {
+            Unreadable::OtherFormat => self.spellings.read(text.trim_ascii(), &mut self.zone).or(Err(fault)),
+            _ => Err(fault),
+        })
+    }
+
+    /// Reads what `time_pattern` finds.
+    pub fn search(&mut self, line: &str) -> Result<Reading, Unreadable> {
+        let (pattern, groups) = self.pattern.as_mut().ok_or(Unreadable::Missing)?;
+        pattern.captures_read(groups, line).ok_or(Unreadable::NoMatch)?;
+        let found =
+            if groups.len() == 1 { groups.get(0) } else { (1..groups.len()).find_map(|index| groups.get(index)) };
+        let (start, end) = found.ok_or(Unreadable::NoMatch)?;
+        self.read(&line.as_bytes()[start..end])
+    }
+
+    /// Gives the record that was pushed last its time.
+    #[inline]
+    pub fn stamp(&mut self, reading: Result<Reading, Unreadable>, output: &mut Output) -> Result<(), Reject> {
+        output.set_time_us(match reading {
+            Ok(reading) => reading.unix_us(&mut self.zone),
+            Err(fault) => self.fall_back(fault)?,
+        });
+        Ok(())
+    }
+
+    #[cold]
+    fn fall_back(&self, fault: Unreadable) -> Result<i64, Reject> {
+        if let Fallback::Reject = self.fallback {
+            return Err(format!("the event time {fault}").into());
+        }
+        pipeline::count(&format!("records got the time of reading, as their event time {fault}"), 1);
+        Ok(clock::now_us())
+    }
+}
