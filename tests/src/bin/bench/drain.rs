@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use edgebus_tests::certificates::Identity;
 use edgebus_tests::receiver::Receiver;
 use edgebus_tests::site::Site;
-use edgebus_tests::workload::Workload;
+use edgebus_tests::workload::{Lines, Workload};
 use edgebus_tests::{eventually, pause_ms};
 use tempfile::NamedTempFile;
 
@@ -18,14 +18,22 @@ use crate::peers::Racer;
 use crate::tally::Tally;
 use crate::{Options, mib};
 
-/// What Fluent Bit 5.1, the faster peer, was measured to cost on these events: plain, and with gzip.
-const PEER_YARDSTICKS: [f64; 2] = [3.4, 5.7];
-
 #[derive(Clone, Copy)]
 pub struct Job {
-    pub with_uuid: bool,
+    pub lines: Lines,
     pub gzip: bool,
     pub tls: bool,
+}
+
+impl Job {
+    /// What Fluent Bit 5.1, the faster peer, was measured to cost.
+    fn peer_yardsticks(self) -> Option<f64> {
+        match self.lines {
+            Lines::Te { .. } if !self.tls => Some(if self.gzip { 5.7 } else { 3.4 }),
+            Lines::Access => Some(6.5),
+            _ => None,
+        }
+    }
 }
 
 struct Run {
@@ -66,9 +74,8 @@ pub fn race(name: &str, job: Job, options: &Options) -> Result<()> {
         Some((peer, run)) => {
             println!("{:.1}x {}, the faster peer in this run, per CPU-second", run.cpu.as_secs_f64() / own, peer.name())
         }
-        None if job.tls => {}
         None => {
-            let recorded = PEER_YARDSTICKS[usize::from(job.gzip)];
+            let Some(recorded) = job.peer_yardsticks() else { return Ok(()) };
             println!(
                 "{:.1}x Fluent Bit per CPU-second, going by its recorded cost of {recorded} yardsticks",
                 recorded * yardstick / own
@@ -98,7 +105,7 @@ fn middle<T>(mut all: Vec<T>, time: impl Fn(&T) -> Duration) -> T {
 
 fn backlog(job: Job, records: u64) -> Result<NamedTempFile> {
     let mut out = BufWriter::new(NamedTempFile::new()?);
-    Workload::new(job.with_uuid).write(&mut out, records)?;
+    Workload::of(job.lines).write(&mut out, records)?;
     let file = out.into_inner()?;
     file.as_file().sync_all()?;
     Ok(file)

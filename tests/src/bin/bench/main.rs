@@ -3,6 +3,7 @@
 
 mod drain;
 mod field;
+mod parsing;
 mod peers;
 mod tally;
 
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
+use edgebus_tests::workload::Lines;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
@@ -43,6 +45,10 @@ enum Case {
     TeGzip,
     /// The same as te, over TLS
     TeHttps,
+    /// Drain an access log, cut by a regular expression into typed columns
+    Access,
+    /// Drain a CSV file with typed columns
+    Csv,
     /// Memory on ten times the backlog
     TeTenfold,
     /// A writer at 20,000 lines a second
@@ -62,13 +68,17 @@ fn main() -> Result<()> {
         [] => &[Case::Te, Case::TeNoUuid],
         cases => cases,
     };
-    let te = drain::Job { with_uuid: true, gzip: false, tls: false };
+    let te = drain::Job { lines: Lines::Te { with_uuid: true }, gzip: false, tls: false };
     for case in cases {
         match case {
             Case::Te => drain::race("te", te, &options)?,
-            Case::TeNoUuid => drain::race("te-no-uuid", drain::Job { with_uuid: false, ..te }, &options)?,
+            Case::TeNoUuid => {
+                drain::race("te-no-uuid", drain::Job { lines: Lines::Te { with_uuid: false }, ..te }, &options)?
+            }
             Case::TeGzip => drain::race("te-gzip", drain::Job { gzip: true, ..te }, &options)?,
             Case::TeHttps => drain::race("te-https", drain::Job { tls: true, ..te }, &options)?,
+            Case::Access => drain::race("access", drain::Job { lines: Lines::Access, ..te }, &options)?,
+            Case::Csv => drain::race("csv", drain::Job { lines: Lines::Csv, ..te }, &options)?,
             Case::TeTenfold => drain::tenfold(te, options.records)?,
             Case::Steady => field::steady()?,
             Case::Latency => field::latency()?,

@@ -11,6 +11,7 @@ use edgebus_tests::collector::command;
 use edgebus_tests::site::Site;
 
 use crate::drain::Job;
+use crate::parsing::Parsing;
 
 pub enum Racer {
     Edgebus,
@@ -28,33 +29,47 @@ impl Racer {
     }
 
     /// Writes its config into the site. With TLS, the CA is the site's `ca.pem`.
-    pub fn prepare(&self, site: &Site, receiver: SocketAddr, Job { gzip, tls, .. }: Job) -> Result<Command> {
+    pub fn prepare(&self, site: &Site, receiver: SocketAddr, Job { lines, gzip, tls }: Job) -> Result<Command> {
         let [logs, state, ca] = ["logs", "state", "ca.pem"].map(|name| site.path(name).display().to_string());
         let (url, compression) =
             (format!("{}://{receiver}/logbus", if tls { "https" } else { "http" }), if gzip { "gzip" } else { "none" });
         let when = |condition, line: String| if condition { line } else { String::new() };
+        let Parsing { edgebus, fluent_bit, fluent_bit_date_key, vector } = Parsing::of(lines);
         fs::create_dir(&state)?;
         let (binary, name, config) = match self {
             Racer::Edgebus => {
-                let config = format!(
-                    "APPID=bench\nTAIL_FILE=logs/*.log\nPUSH_URL={url}\nLABELS=site edge7\nCOMPRESS_FORMAT={compression}\n"
-                );
-                site.write_config("logBus.conf", &config);
+                let (name, config) = match edgebus {
+                    None => (
+                        "logBus.conf",
+                        format!(
+                            "APPID=bench\nTAIL_FILE=logs/*.log\nPUSH_URL={url}\nLABELS=site edge7\nCOMPRESS_FORMAT={compression}\n"
+                        ),
+                    ),
+                    Some(parser) => (
+                        "edgebus.toml",
+                        format!(
+                            "[app.bench.source.files]\npaths = ['logs/*.log']\n[app.bench.parser]\n{parser}\n\
+                         [[app.bench.enricher]]\nuse = 'labels'\nlabels.site = 'edge7'\n\
+                         [app.bench.sink.te]\nuse = 'receiver'\nurl = '{url}'\ncompression = '{compression}'\nte_format = false\n"
+                        ),
+                    ),
+                };
+                site.write_config(name, &config);
                 let mut edgebus = site.command("run");
                 edgebus.envs(tls.then_some(("SSL_CERT_FILE", ca)));
                 return Ok(edgebus);
             }
             Racer::FluentBit(binary) => {
-                fs::write(site.path("parsers.conf"), "[PARSER]\n name json\n format json\n")?;
+                fs::write(site.path("parsers.conf"), format!("[PARSER]\n name lines\n{fluent_bit}"))?;
                 let options =
                     when(gzip, " compress gzip\n".to_owned()) + &when(tls, format!(" tls on\n tls.ca_file {ca}\n"));
                 let config = format!(
                     "[SERVICE]\n flush 1\n log_level warn\n parsers_file parsers.conf\n storage.path {state}\n storage.checksum on\n\
-                     [INPUT]\n name tail\n path {logs}/*.log\n read_from_head on\n refresh_interval 1\n parser json\n\
+                     [INPUT]\n name tail\n path {logs}/*.log\n read_from_head on\n refresh_interval 1\n parser lines\n\
                      \x20buffer_chunk_size 262144\n buffer_max_size 262144\n db {state}/tail.db\n db.locking on\n storage.type filesystem\n\
                      [FILTER]\n name record_modifier\n match *\n record site edge7\n\
-                     [OUTPUT]\n name http\n match *\n host {}\n port {}\n uri /logbus\n format json\n json_date_key false\n\
-                     \x20log_response_payload off\n retry_limit no_limits\n{options}",
+                     [OUTPUT]\n name http\n match *\n host {}\n port {}\n uri /logbus\n format json\n json_date_key {fluent_bit_date_key}\n\
+                     \x20json_date_format java_sql_timestamp\n log_response_payload off\n retry_limit no_limits\n{options}",
                     receiver.ip(),
                     receiver.port()
                 );
@@ -66,7 +81,7 @@ impl Racer {
                     "data_dir = '{state}'\nhealthchecks.enabled = false\n\
                      [sources.files]\ntype = 'file'\ninclude = ['{logs}/*.log']\nmax_read_bytes = 262144\n\
                      [transforms.label]\ntype = 'remap'\ninputs = ['files']\n\
-                     source = '. = object!(parse_json!(.message)); .site = \"edge7\"'\n\
+                     source = '''\n{vector}\n.site = \"edge7\"\n'''\n\
                      [sinks.out]\ntype = 'http'\ninputs = ['label']\nuri = '{url}'\ncompression = '{compression}'\nencoding.codec = 'json'\n\
                      batch.timeout_secs = 1\nbatch.max_bytes = 2000000\nrequest.concurrency = 4\nacknowledgements.enabled = true\n\
                      buffer.type = 'disk'\nbuffer.max_size = 4294967296\n{trust}"
