@@ -6,6 +6,7 @@ mod config;
 mod crashes;
 mod files;
 mod interop;
+mod parsers;
 mod plugins;
 mod records;
 mod text;
