@@ -1,6 +1,6 @@
 //! Lines with a separator between their cells, and the rows among them that hold no data.
 
-use edgebus_record::Stops;
+use edgebus_record::find_byte;
 use edgebus_sdk::{Output, Reject, SettingsError};
 
 use crate::schema::EXAMPLE;
@@ -10,15 +10,15 @@ const USUAL_SEPARATORS: [&str; 7] = [",", ";", "\t", "|", "，", "；", "\u{1}"]
 
 pub struct Separator {
     text: String,
-    first_byte: Stops,
+    first_byte: u8,
 }
 
 impl Separator {
     /// From the setting `key`, in which `\t` is a tab.
     pub fn new(key: &str, setting: &str) -> Result<Separator, SettingsError> {
         let text = setting.replace("\\t", "\t");
-        let first = text.bytes().next().ok_or_else(|| SettingsError::new(key, "the separator cannot be empty"))?;
-        Ok(Separator { text, first_byte: Stops::new(|byte| byte == first.min(0x80)) })
+        let first_byte = text.bytes().next().ok_or_else(|| SettingsError::new(key, "the separator cannot be empty"))?;
+        Ok(Separator { text, first_byte })
     }
 
     pub fn text(&self) -> &str {
@@ -37,8 +37,8 @@ impl Separator {
     #[inline(always)]
     pub fn find(&self, line: &[u8], mut at: usize) -> usize {
         loop {
-            at = self.first_byte.find(line, at);
-            if at == line.len() || self.is_at(line, at) {
+            at = find_byte(self.first_byte, line, at);
+            if at == line.len() || self.text.len() == 1 || self.is_at(line, at) {
                 return at;
             }
             at += 1;

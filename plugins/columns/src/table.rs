@@ -118,7 +118,7 @@ impl Table {
             .stamp(reading.map(|reading| Reading { offset: reading.offset.or(dates.own_offset), ..reading }), output)
     }
 
-    #[inline]
+    #[inline(never)]
     fn write(&mut self, out: &mut Vec<u8>, text: &[u8], cells: &[Cell], dates: &mut Dates) -> Result<(), Reject> {
         dates.own_offset = self.zone_offset.and_then(|index| offset_of_hours(&text[cells[index].clone()]));
         out.push(b'{');
@@ -172,6 +172,7 @@ impl Table {
         Ok(())
     }
 
+    #[inline(never)]
     fn write_date(
         &mut self,
         out: &mut Vec<u8>,

@@ -23,7 +23,7 @@ impl Cutter {
         if self.extended.is_empty() { line } else { &self.extended }
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn cut(&mut self, line: &str, separator: &Separator) -> Result<(), Fault> {
         self.cells.clear();
         self.extended.clear();

@@ -151,35 +151,37 @@ impl Labels {
         Ok(())
     }
 
-    /// The usual cases, settled in one pass that does not enter `properties`: an event with
-    /// properties, or a flat record, that has none of the labels.
+    /// The usual cases, settled without visiting each field: an event with properties, or a flat
+    /// record, that has none of the labels.
     #[inline]
     fn place_for_all(&self, record: &[u8]) -> Option<Place> {
-        let (mut top_level, mut is_event, mut has_fields) = (members(record), None, false);
+        let (mut top_level, mut is_event) = (members(record), None);
         let start = loop {
             if let Some(start) = top_level.peek_value(b"\"properties\"") {
                 break start;
             }
-            let Some(member) = top_level.next() else {
-                let takes_labels = is_event.unwrap_or(self.default_operation != Some(Operation::ChangeUser));
-                let are_plain = self.labels.iter().all(|label| label.top_key.is_none());
-                return (has_fields && takes_labels && are_plain).then_some(Place::End);
-            };
-            let member = member.ok()?;
-            let key = member.key();
-            match TopKey::of(&key) {
+            let member = top_level.next()?.ok()?;
+            match TopKey::of(&member.key()) {
                 Some(TopKey::Type) => is_event = Some(member.value() == b"\"track\""),
                 Some(TopKey::Properties) => return None,
                 Some(_) => {}
-                None if self.labels.iter().any(|label| label.name.as_bytes().eq_ignore_ascii_case(&key)) => {
-                    return None;
-                }
-                None => has_fields = true,
+                None => return self.all_fit_flat(&record[member.range().start..], is_event).then_some(Place::End),
             }
         };
-        let is_new = |label: &Label| label.top_key.is_none() && !may_have_key(&record[start..], label.name.as_bytes());
-        (is_event == Some(true) && record[start..].starts_with(b"{\"") && self.labels.iter().all(is_new))
+        (is_event == Some(true) && record[start..].starts_with(b"{\"") && self.are_new_to(&record[start..]))
             .then_some(Place::Before(start + 1))
+    }
+
+    /// `rest` starts at the first key that is not one of TE's.
+    #[inline(never)]
+    fn all_fit_flat(&self, rest: &[u8], is_event: Option<bool>) -> bool {
+        let is_untyped = || self.default_operation.is_none() && !may_have_key(rest, b"#type");
+        self.are_new_to(rest) && is_event.unwrap_or_else(is_untyped) && !may_have_key(rest, b"properties")
+    }
+
+    #[inline(always)]
+    fn are_new_to(&self, fields: &[u8]) -> bool {
+        self.labels.iter().all(|label| label.top_key.is_none() && !may_have_key(fields, label.name.as_bytes()))
     }
 
     fn write_chosen(&self, out: &mut Vec<u8>, record: &[u8], properties: Option<Range<usize>>) {
@@ -278,6 +280,7 @@ mod tests {
         );
         check(SITE, "{'#type':'track','properties':{'a':1}}", "{'#type':'track','properties':{'site':'e7','a':1}}");
         check(SITE, "{'properties': { } }", "{'properties': { 'site':'e7'} }");
+        check(SITE, "{'a':1,'properties':{}}", "{'a':1,'properties':{'site':'e7'}}");
         check(SITE, "{'properties':null}", "{'properties':{'site':'e7'}}");
         check(SITE, "{'properties':'text'}", "{'properties':'text','site':'e7'}");
         check(SITE, "{'a':{'site':1}}", "{'a':{'site':1},'site':'e7'}");
@@ -311,6 +314,7 @@ mod tests {
             let record = format!("{{'properties':{{'a':1}},'#type':'{operation}'}}");
             check(SITE, &record, &record);
         }
+        check(SITE, "{'a':1,'#type':'user_add'}", "{'a':1,'#type':'user_add'}");
         check("{'#type':'user_add','site':'e7'}", "{'a':1}", "{'a':1,'#type':'user_add'}");
         check(SITE, "{'#type':'user_setOnce','properties':{}}", "{'#type':'user_setOnce','properties':{'site':'e7'}}");
     }

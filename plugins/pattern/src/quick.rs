@@ -20,6 +20,12 @@ enum Retreat {
         lowest: usize,
         highest: usize,
     },
+    /// The same, from the lowest place up.
+    Extend {
+        step: usize,
+        lowest: usize,
+        highest: usize,
+    },
     Restore {
         slot: usize,
         place: Slot,
@@ -90,6 +96,21 @@ impl Quick {
                     at = end;
                     end >= lowest
                 }
+                Step::LazyRun(ref stops) => {
+                    let end = stops.find(bytes, at);
+                    *budget = budget.checked_sub(end - at)?;
+                    self.retreats.push(Retreat::Extend { step: next, lowest: at, highest: end });
+                    // The retreat finds the first place worth trying.
+                    false
+                }
+                Step::Field { ref stops, may_be_empty, group, then } => {
+                    let (start, end) = (at, stops.find(bytes, at));
+                    *budget = budget.checked_sub(end - start)?;
+                    self.save(slots, 2 * group, start);
+                    self.save(slots, 2 * group + 1, end);
+                    at = end + 1;
+                    bytes.get(end) == Some(&then) && (may_be_empty || end > start)
+                }
                 Step::Fork(first, second) => {
                     if self.retreats.len() > RETREATS_MAX {
                         return None;
@@ -103,10 +124,7 @@ impl Quick {
                     true
                 }
                 Step::Save(slot) => {
-                    if self.has_forks {
-                        self.retreats.push(Retreat::Restore { slot, place: slots[slot] });
-                    }
-                    slots[slot] = at;
+                    self.save(slots, slot, at);
                     true
                 }
                 Step::Start => at == 0,
@@ -120,12 +138,25 @@ impl Quick {
         }
     }
 
+    #[inline(always)]
+    fn save(&mut self, slots: &mut [Slot], slot: usize, at: usize) {
+        if self.has_forks {
+            self.retreats.push(Retreat::Restore { slot, place: slots[slot] });
+        }
+        slots[slot] = at;
+    }
+
     /// The step and the place to try next. The budget has paid for these places with their run.
     #[inline(always)]
     fn retreat(&mut self, text: &str, slots: &mut [Slot]) -> Option<(usize, usize)> {
         loop {
             match self.retreats.pop()? {
                 Retreat::Restore { slot, place } => slots[slot] = place,
+                Retreat::Extend { step, lowest, highest } => {
+                    let Some(at) = (lowest..highest + 1).find(|&at| self.may_begin(step, text, at)) else { continue };
+                    self.retreats.push(Retreat::Extend { step, lowest: at + 1, highest });
+                    return Some((step, at));
+                }
                 Retreat::Resume { step, lowest, highest } => {
                     let Some(at) = (lowest..highest + 1).rfind(|&at| self.may_begin(step, text, at)) else { continue };
                     if at > lowest {

@@ -17,6 +17,16 @@ pub enum Step {
         stops: Stops,
         may_be_empty: bool,
     },
+    /// As few characters of a class as will do, taking more one by one.
+    LazyRun(Stops),
+    /// A run, and then a byte that is not of its class, so that giving back cannot help. The run is
+    /// all of `group`, unless that is 0. Most of a log's pattern is made of these.
+    Field {
+        stops: Stops,
+        may_be_empty: bool,
+        group: usize,
+        then: u8,
+    },
     /// Goes on at the first step, and if that fails at the second.
     Fork(usize, usize),
     Jump(usize),
@@ -51,7 +61,7 @@ impl Steps {
                 self.add(&group.sub)?;
                 self.0.push(Step::Save(2 * group.index as usize + 1));
             }
-            HirKind::Concat(nodes) => nodes.iter().try_for_each(|node| self.add(node))?,
+            HirKind::Concat(nodes) => self.add_sequence(nodes)?,
             HirKind::Alternation(choices) => self.add_choices(choices)?,
             HirKind::Repetition(repetition) => self.add_repetition(repetition)?,
         }
@@ -62,6 +72,29 @@ impl Steps {
     fn reserve(&mut self) -> usize {
         self.0.push(Step::Match);
         self.0.len() - 1
+    }
+
+    fn add_sequence(&mut self, mut nodes: &[Hir]) -> Option<()> {
+        while let [node, rest @ ..] = nodes {
+            nodes = rest;
+            let start = self.0.len();
+            self.add(node)?;
+            let (stops, may_be_empty, group) = match self.0[start..] {
+                [Step::Run { stops, may_be_empty }] => (stops, may_be_empty, 0),
+                [Step::Save(slot), Step::Run { stops, may_be_empty }, Step::Save(_)] => (stops, may_be_empty, slot / 2),
+                _ => continue,
+            };
+            if let Some(HirKind::Literal(literal)) = rest.first().map(Hir::kind)
+                && let [then, others @ ..] = &*literal.0
+                && stops.contains(*then)
+            {
+                self.0.truncate(start);
+                self.0.push(Step::Field { stops, may_be_empty, group, then: *then });
+                self.0.extend(others.iter().copied().map(Step::Byte));
+                nodes = &rest[1..];
+            }
+        }
+        Some(())
     }
 
     fn add_choices(&mut self, choices: &[Hir]) -> Option<()> {
@@ -90,6 +123,10 @@ impl Steps {
             return Some(());
         }
         (0..min).try_for_each(|_| self.add(sub))?;
+        if let (HirKind::Class(class), None) = (sub.kind(), max) {
+            self.0.push(Step::LazyRun(stops(class)?));
+            return Some(());
+        }
         let mut forks = Vec::new();
         for _ in 0..max.map_or(1, |max| max - min) {
             forks.push(self.reserve());

@@ -66,7 +66,7 @@ fn random_pattern(random: &mut Rng, depth: u32) -> String {
 #[test]
 fn the_quick_matcher_agrees_with_the_general_engine() {
     let (mut random, mut matches) = (Rng::with_seed(1), 0);
-    for _ in 0..3000 {
+    for _ in 0..5000 {
         let source = random_pattern(&mut random, 2);
         let Pattern { quick: Some(mut quick), mut general, mut slots } = Pattern::new(&source).unwrap() else {
             continue;

@@ -32,6 +32,12 @@ impl Lanes {
         imp::not_plain(self.0)
     }
 
+    /// Where `\u` starts, or a quote that has `first`, in either case, in `next` and a quote in `closing`.
+    #[inline(always)]
+    pub fn may_open_key(self, next: Lanes, closing: Lanes, first: u8) -> u32 {
+        imp::may_open_key(self.0, next.0, closing.0, first | 0x20)
+    }
+
     /// Quotes, backslashes and control characters.
     #[inline(always)]
     pub fn needs_escape(self) -> u32 {
@@ -108,6 +114,13 @@ mod imp {
     }
 
     #[inline(always)]
+    pub fn may_open_key(here: Vector, next: Vector, closing: Vector, first: u8) -> u32 {
+        let is = |lanes, byte| u8x16_eq(lanes, u8x16_splat(byte));
+        let key = v128_and(v128_and(is(here, b'"'), is(closing, b'"')), is(fold(next), first));
+        u8x16_bitmask(v128_or(key, v128_and(is(here, b'\\'), is(next, b'u')))).into()
+    }
+
+    #[inline(always)]
     pub fn not_ascii(lanes: Vector) -> u32 {
         u8x16_bitmask(lanes).into()
     }
@@ -159,6 +172,10 @@ mod imp {
 
     pub fn not_plain(lanes: Vector) -> u32 {
         mask(lanes, |lane| matches!(lane, b'"' | b'\\' | ..0x20 | 0x80..))
+    }
+
+    pub fn may_open_key(here: Vector, next: Vector, closing: Vector, first: u8) -> u32 {
+        equal(here, b'"') & equal(closing, b'"') & equal(fold(next), first) | equal(here, b'\\') & equal(next, b'u')
     }
 
     pub fn not_ascii(lanes: Vector) -> u32 {

@@ -22,20 +22,30 @@ impl Stops {
 
     /// The index of the first stop at or after `at`, or else the length of `bytes`.
     #[inline(always)]
-    pub fn find(&self, bytes: &[u8], mut at: usize) -> usize {
-        while at < bytes.len() {
-            let lanes = Lanes::load(bytes, at);
-            let stops = lanes.listed(&self.ascii) | lanes.not_ascii() & self.others;
-            if stops != 0 {
-                return bytes.len().min(at + stops.trailing_zeros() as usize);
-            }
-            at += WIDTH;
-        }
-        bytes.len()
+    pub fn find(&self, bytes: &[u8], at: usize) -> usize {
+        first_marked(bytes, at, |lanes| lanes.listed(&self.ascii) | lanes.not_ascii() & self.others)
     }
 
     #[inline(always)]
     pub fn contains(&self, byte: u8) -> bool {
         if byte.is_ascii() { self.ascii[usize::from(byte & 15)] >> (byte >> 4) & 1 == 1 } else { self.others != 0 }
     }
+}
+
+/// As [`Stops::find`], for one byte.
+#[inline(always)]
+pub fn find_byte(byte: u8, bytes: &[u8], at: usize) -> usize {
+    first_marked(bytes, at, |lanes| lanes.equal(byte))
+}
+
+#[inline(always)]
+fn first_marked(bytes: &[u8], mut at: usize, mark: impl Fn(Lanes) -> u32) -> usize {
+    while at < bytes.len() {
+        let marks = mark(Lanes::load(bytes, at));
+        if marks != 0 {
+            return bytes.len().min(at + marks.trailing_zeros() as usize);
+        }
+        at += WIDTH;
+    }
+    bytes.len()
 }

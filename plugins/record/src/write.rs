@@ -8,7 +8,8 @@ use crate::lanes::{Lanes, WIDTH};
 /// Appends `source[range]` unchanged.
 #[inline(always)]
 pub fn push_bytes(out: &mut Vec<u8>, source: &[u8], range: Range<usize>) {
-    let mut at = range.start;
+    Lanes::load(source, range.start).append(WIDTH.min(range.end - range.start), out);
+    let mut at = range.start + WIDTH;
     while at < range.end {
         Lanes::load(source, at).append(WIDTH.min(range.end - at), out);
         at += WIDTH;

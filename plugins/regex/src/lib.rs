@@ -24,7 +24,7 @@ impl Plugin for Regex {
 
     fn new(settings: Settings) -> Result<Self, SettingsError> {
         let missing =
-            || SettingsError::new("pattern", "`pattern` must give a regular expression, with a group for each column");
+            || SettingsError::new("pattern", "`pattern` (FORMAT_REGEX in logBus.conf) must give a regular expression");
         let source = settings.pattern.as_deref().ok_or_else(missing)?;
         let has_doubled_backslashes = has_doubled_backslashes(source);
         let fault =

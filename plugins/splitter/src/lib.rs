@@ -18,7 +18,9 @@ impl Plugin for Splitter {
     type Settings = Settings;
 
     fn new(settings: Settings) -> Result<Self, SettingsError> {
-        let missing = || SettingsError::new("separator", "`separator` must give the text between columns, like \"|\"");
+        let missing = || {
+            SettingsError::new("separator", "`separator` (SPLITTER in logBus.conf) must give the text between columns")
+        };
         let rows = Rows::new(settings.separator.as_deref().ok_or_else(missing)?, settings.table())?;
         Ok(Splitter { rows, cells: Vec::new() })
     }

@@ -63,7 +63,7 @@ impl EventTime {
         if let Some((key, _)) = idle.iter().find(|(_, is_set)| *is_set) {
             return Err(SettingsError::new(
                 key,
-                "this has no effect unless `time_field` or `time_pattern` finds a time",
+                "this has no effect without `time_field`, `time_pattern` or a date column",
             ));
         }
         settings.zone.map(|zone| Zone::new(Some(zone))).transpose().map(|_| None)
