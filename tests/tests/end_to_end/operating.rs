@@ -160,7 +160,7 @@ fn f27_a_stall_shows_in_the_metrics_and_the_health_check() {
             .map(|_| text)
             .unwrap()
     };
-    let filter = "[[app.game.enricher]]\nuse = 'filter'\ndrop = { seq = 1 }";
+    let filter = "[[app.game.enricher]]\nuse = 'filter'\ndrop = { field = 'seq', equals = 1 }";
     site.configure(LOGS, &format!("timeout = '200ms'\n{filter}"));
     let collector = site.start();
     assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
