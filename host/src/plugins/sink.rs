@@ -6,7 +6,7 @@ use std::time::Duration;
 use edgebus_core::chunk::{Chunk, Reject, rejects_are_valid};
 use edgebus_core::outbox::{Batching, Outcome};
 use ureq_proto::http::{HeaderName, HeaderValue};
-use wasmtime::component::{ComponentExportIndex, ComponentType, HasSelf, Instance, Lift, Resource, ResourceTable};
+use wasmtime::component::{ComponentExportIndex, HasSelf, Instance, Resource, ResourceTable};
 use wasmtime::{Store, ensure};
 
 use super::bindings::{self, Sink, SinkPre, bodies, deliver, http};
@@ -39,15 +39,6 @@ pub struct Rehearsal {
     pub url: String,
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
-}
-
-/// The contract's `finding`.
-#[derive(ComponentType, Lift)]
-#[component(record)]
-struct Finding {
-    #[component(name = "is-problem")]
-    is_problem: bool,
-    text: String,
 }
 
 pub struct SinkPlugin {
@@ -111,12 +102,10 @@ impl SinkPlugin {
     pub async fn check(&self) -> Result<Vec<Result<String, String>>, StartError> {
         let Some(check) = self.check else { return Ok(Vec::new()) };
         let SinkInstance { mut store, instance, .. } = self.instantiate_alone().await?;
-        let check = instance.get_typed_func::<(), (Vec<Finding>,)>(&mut store, check).map_err(cannot_start)?;
+        let check =
+            instance.get_typed_func::<(), (Vec<Result<String, String>>,)>(&mut store, check).map_err(cannot_start)?;
         let (findings,) = check.call_async(Sandbox::fresh_call(&mut store), ()).await.map_err(cannot_start)?;
-        Ok(findings
-            .into_iter()
-            .map(|Finding { is_problem, text }| if is_problem { Err(brief(text)) } else { Ok(brief(text)) })
-            .collect())
+        Ok(findings.into_iter().map(|finding| finding.map(brief).map_err(brief)).collect())
     }
 }
 

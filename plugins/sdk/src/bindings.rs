@@ -1,4 +1,4 @@
-//! Code generated from the WIT contract. The three worlds share the parser world's types.
+//! Code generated from the WIT contract. The worlds share the parser world's types.
 
 #[cfg(target_arch = "wasm32")]
 pub(crate) use parser::edgebus::plugin::clock;
@@ -12,22 +12,43 @@ pub mod parser {
     });
 }
 
-macro_rules! world {
-    ($module:ident, $world:literal) => {
-        pub mod $module {
-            wit_bindgen::generate!({
-                path: "../../wit/0.1.1",
-                world: $world,
-                pub_export_macro: true,
-                with: {
-                    "edgebus:plugin/types@0.1.1": crate::bindings::parser::edgebus::plugin::types,
-                    "edgebus:plugin/pipeline@0.1.1": crate::bindings::parser::edgebus::plugin::pipeline,
-                    "edgebus:plugin/clock@0.1.1": crate::bindings::parser::edgebus::plugin::clock,
-                },
-            });
-        }
-    };
+pub mod enricher {
+    wit_bindgen::generate!({
+        path: "../../wit/0.1.1",
+        world: "enricher",
+        pub_export_macro: true,
+        with: {
+            "edgebus:plugin/types@0.1.1": crate::bindings::parser::edgebus::plugin::types,
+            "edgebus:plugin/pipeline@0.1.1": crate::bindings::parser::edgebus::plugin::pipeline,
+            "edgebus:plugin/clock@0.1.1": crate::bindings::parser::edgebus::plugin::clock,
+        },
+    });
 }
 
-world!(enricher, "enricher");
-world!(sink, "sink");
+pub mod sink {
+    wit_bindgen::generate!({
+        path: "../../wit/0.1.1",
+        world: "sink",
+        pub_export_macro: true,
+        with: {
+            "edgebus:plugin/types@0.1.1": crate::bindings::parser::edgebus::plugin::types,
+            "edgebus:plugin/pipeline@0.1.1": crate::bindings::parser::edgebus::plugin::pipeline,
+            "edgebus:plugin/clock@0.1.1": crate::bindings::parser::edgebus::plugin::clock,
+        },
+    });
+}
+
+pub mod source {
+    wit_bindgen::generate!({
+        path: "../../wit/0.1.1",
+        world: "source",
+        pub_export_macro: true,
+        with: {
+            "edgebus:plugin/types@0.1.1": crate::bindings::parser::edgebus::plugin::types,
+            "edgebus:plugin/pipeline@0.1.1": crate::bindings::parser::edgebus::plugin::pipeline,
+            "edgebus:plugin/clock@0.1.1": crate::bindings::parser::edgebus::plugin::clock,
+            "edgebus:plugin/tcp@0.1.1": crate::bindings::sink::edgebus::plugin::tcp,
+            "edgebus:plugin/system@0.1.1": crate::bindings::sink::edgebus::plugin::system,
+        },
+    });
+}

@@ -1,8 +1,10 @@
 //! HTTP for sinks, to the origins that the config names.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
-use crate::bindings::sink::edgebus::plugin::{bodies, http};
+use crate::bindings::sink::edgebus::plugin::{bodies, http, parts};
 
 /// Bytes gathered in the guest before they cross to the host.
 const FLUSH_BYTES: usize = 48 << 10;
@@ -43,11 +45,45 @@ impl Body {
         &mut self.pending
     }
 
+    /// Ends the body, so that it can be hashed, sent in parts, or sent more than once.
+    pub fn finish(mut self) -> Result<FinishedBody, String> {
+        self.flush();
+        self.written?;
+        Ok(FinishedBody { size: parts::size(&self.host)?, host: self.host })
+    }
+
     fn flush(&mut self) {
         if self.written.is_ok() {
             self.written = self.host.write(&self.pending);
         }
         self.pending.clear();
+    }
+}
+
+/// Offsets and sizes count the bytes after compression.
+pub struct FinishedBody {
+    host: bodies::Body,
+    size: u64,
+}
+
+impl FinishedBody {
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn sha256(&self, part: Range<u64>) -> Result<Vec<u8>, String> {
+        parts::sha256(&self.host, part.start, part.end - part.start)
+    }
+
+    /// As [`send`], with a part of this body.
+    pub fn send(
+        &self,
+        method: &str,
+        url: &str,
+        headers: &[(&str, &str)],
+        part: Range<u64>,
+    ) -> Result<Response, String> {
+        parts::send(&request(method, url, headers), &self.host, part.start, part.end - part.start).map(response)
     }
 }
 
@@ -65,8 +101,14 @@ pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: Option<Body
         body.flush();
         body.written.map(|()| body.host)
     });
+    http::send(&request(method, url, headers), body.transpose()?).map(response)
+}
+
+fn request(method: &str, url: &str, headers: &[(&str, &str)]) -> http::Request {
     let headers = headers.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-    let request = http::Request { method: method.to_owned(), url: url.to_owned(), headers };
-    let http::Response { status, headers, body } = http::send(&request, body.transpose()?)?;
-    Ok(Response { status, headers, body })
+    http::Request { method: method.to_owned(), url: url.to_owned(), headers }
+}
+
+fn response(http::Response { status, headers, body }: http::Response) -> Response {
+    Response { status, headers, body }
 }

@@ -1,26 +1,34 @@
 #![doc = include_str!("../README.md")]
 
 pub mod clock;
+pub mod credentials;
 pub mod http;
+pub mod intake;
+pub mod objects;
 pub mod pipeline;
+pub mod system;
+pub mod tcp;
 pub mod testing;
 
 mod bindings;
 mod record;
 mod settings;
 mod sink;
+mod source;
 mod stage;
 
 pub use record::{Record, Reject};
 pub use settings::{NoSettings, Plugin, SettingsError};
 pub use sink::{Batch, Batching, Finding, Order, Outcome, Sink};
+pub use source::{Mode, Source};
 pub use stage::{Enricher, Output, Parser};
 
 /// What the export macros expand to. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::bindings::{enricher, parser, sink};
+    pub use crate::bindings::{enricher, parser, sink, source};
     pub use crate::sink::SinkExport;
+    pub use crate::source::SourceExport;
     pub use crate::stage::StageExport;
 }
 
@@ -45,6 +53,14 @@ macro_rules! export_enricher {
 macro_rules! export_sink {
     ($plugin:ty) => {
         $crate::__export!(sink, $crate::__private::SinkExport<$plugin>);
+    };
+}
+
+/// Exports a [`Source`] from a `cdylib` crate.
+#[macro_export]
+macro_rules! export_source {
+    ($plugin:ty) => {
+        $crate::__export!(source, $crate::__private::SourceExport<$plugin>);
     };
 }
 

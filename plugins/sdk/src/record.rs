@@ -46,6 +46,14 @@ impl<'a> Record<'a> {
         self.chunk.times.get(self.index).copied().filter(|&time| time != NO_TIME)
     }
 
+    /// For a parser, what a network source knows beside the bytes, as a JSON object. The host adds it
+    /// to the parsed record anyway.
+    pub fn context(&self) -> Option<&'a [u8]> {
+        let Packed { data, ends } = &self.chunk.context;
+        let start = self.index.checked_sub(1).map_or(Some(&0), |previous| ends.get(previous))?;
+        data.get(*start as usize..*ends.get(self.index)? as usize)
+    }
+
     #[inline]
     pub(crate) fn index(&self) -> u32 {
         self.index as u32

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::bindings::sink::exports::edgebus::plugin::{deliver, diagnose};
+use crate::bindings::sink::exports::edgebus::plugin::{deliver, diagnose, inspect};
 use crate::bindings::types::{self, Chunk};
 use crate::settings::{configure, install, with_instance};
 use crate::{Plugin, Record, Reject};
@@ -29,6 +29,31 @@ pub trait Sink: Plugin {
     /// An error sets the record aside, for this sink alone.
     fn add(&mut self, request: &mut Self::Request, record: Record<'_>) -> Result<Order, Reject>;
     fn finish(&mut self, request: Self::Request) -> Outcome;
+
+    /// Called before each attempt. An error puts the attempt off before the batch is read, which
+    /// spares a sink with large batches that work while its destination is down.
+    fn ready(&mut self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// For `edgebus preview`: each place and what [`finish`](Self::finish) would put there, for
+    /// people. Without it, `finish` runs and its HTTP requests are shown instead of being sent.
+    fn preview(&mut self, _request: &mut Self::Request) -> Option<Vec<(String, Vec<u8>)>> {
+        None
+    }
+
+    /// Shows the sink a real record, for [`advice`](Self::advice) and [`ddl`](Self::ddl).
+    fn sample(&mut self, _record: Record<'_>) {}
+
+    /// What `edgebus env` should say about the settings.
+    fn advice(&mut self) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    /// The statements with which a query engine reads the sink's output, for `edgebus ddl`.
+    fn ddl(&mut self, _dialect: &str, _table: &str) -> Option<Result<String, String>> {
+        None
+    }
 
     /// Tests the way to the destination for `edgebus server`, without sending it a record.
     fn check(&mut self) -> Vec<Finding> {
@@ -85,12 +110,26 @@ struct Running<S: Sink> {
 }
 
 impl<S: Sink> diagnose::Guest for SinkExport<S> {
-    fn check() -> Vec<diagnose::Finding> {
-        let finding = |finding: Finding| diagnose::Finding {
-            is_problem: finding.is_err(),
-            text: finding.unwrap_or_else(|text| text),
-        };
-        with_instance(|running: &mut Running<S>| running.sink.check()).into_iter().map(finding).collect()
+    fn check() -> Vec<Finding> {
+        with_instance(|running: &mut Running<S>| running.sink.check())
+    }
+}
+
+impl<S: Sink> inspect::Guest for SinkExport<S> {
+    fn sample(records: Chunk) {
+        with_instance(|running: &mut Running<S>| Record::all(&records).for_each(|record| running.sink.sample(record)));
+    }
+
+    fn advice() -> Vec<Finding> {
+        with_instance(|running: &mut Running<S>| running.sink.advice())
+    }
+
+    fn ddl(dialect: String, table: String) -> Option<Result<String, String>> {
+        with_instance(|running: &mut Running<S>| running.sink.ddl(&dialect, &table))
+    }
+
+    fn preview() -> Option<Vec<(String, Vec<u8>)>> {
+        with_instance(|Running { sink, request }: &mut Running<S>| sink.preview(request.as_mut()?))
     }
 }
 
@@ -119,9 +158,10 @@ impl<S: Sink> deliver::Guest for SinkExport<S> {
             .map_err(|error| format!("this batch was planned by another plugin ({error})"))?;
         with_instance(|running: &mut Running<S>| {
             running.request = None;
+            running.sink.ready()?;
             running.request = Some(running.sink.begin(plan, first..end));
-        });
-        Ok(())
+            Ok(())
+        })
     }
 
     fn write(records: Chunk) -> Result<deliver::Written, String> {
