@@ -1,6 +1,6 @@
 //! Lines with a separator between their cells, and the rows among them that hold no data.
 
-use edgebus_record::find_byte;
+use edgebus_record::{Stops, find_byte};
 use edgebus_sdk::{Output, Reject, SettingsError};
 
 use crate::schema::EXAMPLE;
@@ -59,37 +59,53 @@ impl Separator {
 pub struct Rows {
     pub separator: Separator,
     table: Table,
+    /// How a cell of a header or of a blank row can start. Nearly every other row has a cell that does not.
+    header_initials: Stops,
 }
 
 impl Rows {
     pub fn new(separator: &str, settings: TableSettings<'_>) -> Result<Rows, SettingsError> {
         let missing = || SettingsError::new("schema", format!("`schema` must list the columns, like {EXAMPLE}"));
         let columns = settings.schema.ok_or_else(missing)?.0.clone();
-        Ok(Rows { separator: Separator::new("separator", separator)?, table: Table::new(columns, settings)? })
+        let initials: Vec<_> =
+            columns.iter().filter_map(|column| column.name.bytes().find(|&byte| byte != b'#')).collect();
+        let header_initials = Stops::new(|byte| {
+            byte == b'#'
+                || !byte.is_ascii_graphic()
+                || initials.iter().any(|initial| initial.eq_ignore_ascii_case(&byte))
+        });
+        let (separator, table) = (Separator::new("separator", separator)?, Table::new(columns, settings)?);
+        Ok(Rows { separator, table, header_initials })
     }
 
     /// As [`Table::push`], for any number of cells. Skips a header, and a row without values.
     #[inline]
     pub fn push(&mut self, line: &str, text: &str, cells: &[Cell], output: &mut Output) -> Result<(), Reject> {
-        let (columns, names) = (self.table.columns(), cells.iter().map(|cell| text[cell.clone()].trim_ascii()));
-        if names.clone().all(str::is_empty) {
+        let is_data = |cell: &Cell| !cell.is_empty() && !self.header_initials.contains(text.as_bytes()[cell.start]);
+        let is_plain = cells.len() == self.table.columns().len() && cells.len() > 1 && cells.iter().any(is_data);
+        if !is_plain && !self.has_data(line, text, cells)? {
             return Ok(());
         }
-        // A line may end with the separator, for which the schema then has a spare column.
-        let has_spare = cells.len() > 2 && cells[cells.len() - 1].is_empty();
-        let names = names.take(cells.len() - usize::from(has_spare));
+        self.table.push(line, text, cells, output)
+    }
+
+    #[inline(never)]
+    fn has_data(&self, line: &str, text: &str, cells: &[Cell]) -> Result<bool, Reject> {
+        let (columns, names) = (self.table.columns(), cells.iter().map(|cell| text[cell.clone()].trim_ascii()));
+        if names.clone().all(str::is_empty) {
+            return Ok(false);
+        }
         if cells.len() != columns.len() {
             return Err(self.miscount(line, cells));
         }
         if columns.len() == 1 {
             check_line_ends(line)?;
         }
-        if names.clone().all(|name| columns.iter().any(|column| column.is_called(name)))
-            && is_header(columns, &names.collect::<Vec<_>>())?
-        {
-            return Ok(());
-        }
-        self.table.push(line, text, cells, output)
+        // A line may end with the separator, for which the schema then has a spare column.
+        let has_spare = cells.len() > 2 && cells[cells.len() - 1].is_empty();
+        let names = names.take(cells.len() - usize::from(has_spare));
+        let has_only_names = names.clone().all(|name| columns.iter().any(|column| column.is_called(name)));
+        Ok(!(has_only_names && is_header(columns, &names.collect::<Vec<_>>())?))
     }
 
     /// The reason, if it looks as if another separator were in use.
@@ -143,7 +159,6 @@ fn is_header(columns: &[Column], names: &[&str]) -> Result<bool, Reject> {
 }
 
 /// A file whose lines end in CR alone arrives as one line.
-#[cold]
 pub fn check_line_ends(line: &str) -> Result<(), Reject> {
     match line.contains('\r') && !line.contains('\n') {
         true => Err("the file's lines seem to end in CR alone; save it with LF or CRLF line ends".into()),

@@ -233,6 +233,9 @@ fn check_names(columns: &[Column]) -> Result<(), String> {
 
 #[inline(always)]
 fn trimmed(text: &[u8], cell: &Cell) -> Cell {
+    if matches!(text[cell.clone()], [b'!'..=b'~', .., b'!'..=b'~']) {
+        return cell.clone();
+    }
     let rest = text[cell.clone()].trim_ascii_start();
     let start = cell.end - rest.len();
     start..start + rest.trim_ascii_end().len()

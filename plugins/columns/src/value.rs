@@ -1,6 +1,6 @@
 //! Numbers and truth values. A number keeps its digits, and only loses what JSON does not allow.
 
-use edgebus_record::push_bytes;
+use edgebus_record::{digits_end, push_bytes};
 
 use crate::Cell;
 
@@ -9,22 +9,14 @@ pub fn is_placeholder(text: &[u8]) -> bool {
     matches!(text, b"-" | b"\\N") || text.eq_ignore_ascii_case(b"null")
 }
 
-#[inline(always)]
-fn digits_end(text: &[u8], mut at: usize) -> usize {
-    while text.get(at).is_some_and(u8::is_ascii_digit) {
-        at += 1;
-    }
-    at
-}
-
 /// Gives `None`, and leaves `out` in no certain state, if the cell is no such number.
 #[inline(always)]
 pub fn push_number(out: &mut Vec<u8>, line: &[u8], cell: Cell, is_whole: bool) -> Option<()> {
     let text = &line[..cell.end];
     let sign = *text.get(cell.start)?;
     let mut start = cell.start + usize::from(sign == b'-' || sign == b'+');
-    let point = digits_end(text, start);
-    let fraction_end = if text.get(point) == Some(&b'.') { digits_end(text, point + 1) } else { point };
+    let point = digits_end(line, start).min(cell.end);
+    let fraction_end = if text.get(point) == Some(&b'.') { digits_end(line, point + 1).min(cell.end) } else { point };
     let has_fraction = fraction_end > point + 1;
     if point == start && !has_fraction {
         return None;
@@ -72,6 +64,12 @@ pub fn number_fault(text: &[u8], is_whole: bool) -> &'static str {
 
 #[inline]
 pub fn truth(text: &[u8]) -> Option<bool> {
+    // The usual spellings need no loop.
+    match text {
+        b"true" => return Some(true),
+        b"false" => return Some(false),
+        _ => {}
+    }
     let is = |word: &[u8]| text.eq_ignore_ascii_case(word);
     match text.first()?.to_ascii_lowercase() {
         b't' | b'y' | b'1' if text.len() == 1 || is(b"true") || is(b"yes") => Some(true),

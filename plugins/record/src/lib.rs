@@ -18,7 +18,7 @@ pub use check::{DEPTH_MAX, Fault, check};
 pub use members::{Malformed, Member, Members, members, text};
 pub use path::{Field, FieldPath, properties, same_name};
 pub use search::may_have_key;
-pub use stops::{Stops, find_byte};
+pub use stops::{Stops, digits_end, find_byte};
 pub use write::{Snippet, push_bytes, push_string};
 
 #[inline]

@@ -38,6 +38,12 @@ pub fn find_byte(byte: u8, bytes: &[u8], at: usize) -> usize {
     first_marked(bytes, at, |lanes| lanes.equal(byte))
 }
 
+/// As [`Stops::find`], for the first byte that is no digit.
+#[inline(always)]
+pub fn digits_end(bytes: &[u8], at: usize) -> usize {
+    first_marked(bytes, at, |lanes| lanes.not_digit() & ((1 << WIDTH) - 1))
+}
+
 #[inline(always)]
 fn first_marked(bytes: &[u8], mut at: usize, mark: impl Fn(Lanes) -> u32) -> usize {
     while at < bytes.len() {

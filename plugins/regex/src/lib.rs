@@ -133,6 +133,7 @@ mod tests {
     fn groups_become_columns() {
         for (pattern, schema, line, expected) in [
             (r"(\d+) (\S+)", "n int,s string", "at 07 深\"", r"{'n':7,'s':'深\''}"),
+            (r"(\d\d)(\d\.\d)(\d)", "a int,b float,c int", "123.45", "{'a':12,'b':3.4,'c':5}"),
             (r"(\d+)(?: (\S+))?", "n int,s string", "7", "{'n':7}"),
             (r"(?<a>\d) (\d) (?P<b>\d)", "", "1 2 3", "{'a':'1','b':'3'}"),
             (r"(?<a>\d) (?<b>\d) (?<c>\d)", "c int,a float", "1 2 3", "{'a':1,'b':'2','c':3}"),
