@@ -20,7 +20,7 @@ fn main() -> Result<()> {
 
     let mut table = String::from("&[");
     for name in BUILT_INS {
-        let file = format!("{name}.wasm");
+        let file = format!("{}.wasm", name.replace('-', "_"));
         let (wasm, embedded) = (fs::read(target_dir.join(&file))?, out.join(&file));
         fs::write(&embedded, &wasm)?;
         let digest = Sha256::digest(&wasm);

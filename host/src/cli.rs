@@ -50,6 +50,8 @@ enum Command {
     Server(commands::Server),
     /// Show what would be sent for the first records, and why a line would be set aside
     Preview(commands::Preview),
+    /// Print the statements with which a query engine reads what a sink writes
+    Ddl(commands::Ddl),
     /// Print the config in force
     #[command(name = "show_conf", alias = "show-conf")]
     ShowConf,
@@ -106,6 +108,7 @@ pub fn execute() -> Result<ExitCode> {
         Command::Env => Ok(commands::env(&paths)),
         Command::Server(server) => server.execute(&paths),
         Command::Preview(preview) => preview.execute(&paths),
+        Command::Ddl(ddl) => done(ddl.execute(&paths)),
         Command::ShowConf => done(commands::show_conf(&paths)),
         Command::Pause(app) => done(commands::pause(&paths, app)),
         Command::Resume(app) => done(commands::resume(&paths, app)),

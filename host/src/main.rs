@@ -6,6 +6,7 @@ mod collector;
 mod commands;
 mod config;
 mod control;
+mod credentials;
 mod data_dir;
 mod logging;
 mod net;

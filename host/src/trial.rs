@@ -1,23 +1,27 @@
-//! Trying a pipeline on real files, with no position stored and nothing sent.
+//! Trying a pipeline on real records, with no position stored and nothing sent.
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use edgebus_core::chunk::Chunk;
-use edgebus_core::intake::Processed;
+use edgebus_core::chunk::{Chunk, Raw};
+use edgebus_core::intake::{Crashes, Processed};
 use edgebus_core::outbox::Outcome;
 use edgebus_core::store::dead_letters::Letter;
-use edgebus_core::tail::{FileSource, Reading, Tailer, Wish};
+use edgebus_core::tail::{FileSource, Tailer, Wish};
 
 use crate::os::SystemDisk;
 use crate::pipeline::{Pipeline, tailer_settings};
-use crate::plugins::{Rehearsal, SinkInstance};
+use crate::plugins::{Feed, Mode, Rehearsal, SinkInstance};
 use crate::{clock, logging};
 
 /// A file that is found in one survey may be cleared for reading only by the next.
 const SURVEYS: usize = 2;
+/// A network source that gives nothing for this long has no more to show.
+const SILENCE_MAX: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(50);
 
 /// A tailer that has found the source's files, and has read none.
 pub fn surveyed(source: FileSource, data_dir: &Path) -> Tailer {
@@ -30,18 +34,28 @@ pub fn surveyed(source: FileSource, data_dir: &Path) -> Tailer {
 }
 
 /// All that the source's files hold, last lines included.
-pub fn readings(source: FileSource, data_dir: &Path) -> impl Iterator<Item = Reading> + use<> {
+pub fn readings(source: FileSource, data_dir: &Path) -> impl Iterator<Item = Raw> + use<> {
     let mut tailer = logging::silently(|| surveyed(source, data_dir));
     // By then every wait for a writer is over.
     let later = clock::now().tick + Duration::from_hours(1);
     std::iter::from_fn(move || {
-        tailer.next(Wish::default(), later).inspect(|reading| tailer.commit(reading.step.clone()))
+        let reading = tailer.next(Wish::default(), later)?;
+        tailer.commit(reading.step);
+        Some(reading.raw)
     })
 }
 
-pub struct Trial<'a> {
-    pipeline: &'a mut Pipeline,
-    sinks: Vec<Option<SinkInstance>>,
+#[derive(Clone)]
+pub enum Source {
+    Files(FileSource),
+    /// By its place among the pipeline's network sources, with its name.
+    Network(usize, String),
+}
+
+pub struct Trial {
+    pipeline: Pipeline,
+    instances: Vec<SinkInstance>,
+    pub summary: Summary,
 }
 
 /// What would become of some records.
@@ -54,75 +68,156 @@ pub struct Verdict {
     pub requests: Vec<(String, Rehearsal)>,
 }
 
-impl<'a> Trial<'a> {
-    pub fn new(pipeline: &'a mut Pipeline) -> Trial<'a> {
-        Trial { sinks: pipeline.sinks.iter().map(|_| None).collect(), pipeline }
-    }
-
-    pub fn judge(&mut self, reading: Reading) -> Result<Verdict> {
-        let Processed { mut chunk, mut letters, dropped, .. } =
-            Processed::of(reading, &mut self.pipeline.stages).map_err(anyhow::Error::msg)?;
-        let mut requests = Vec::new();
-        for (sink, instance) in self.pipeline.sinks.iter().zip(&mut self.sinks) {
-            if chunk.is_empty() {
-                break;
-            }
-            let stage = format!("sink {}", sink.name);
-            let instance = match instance {
-                Some(instance) => instance,
-                None => instance.insert(
-                    smol::block_on(sink.plugin.instantiate_for_rehearsal())
-                        .map_err(|error| anyhow!("{stage}: {error}"))?,
-                ),
-            };
-            let refused = smol::block_on(rehearse(instance, &mut chunk, &stage));
-            letters.extend(refused.map_err(|outcome| anyhow!("{stage}: {}", outcome.reason().unwrap_or_default()))?);
-            requests.extend(instance.rehearsed().into_iter().map(|request| (sink.name.clone(), request)));
-        }
-        letters.sort_by_key(|letter| letter.offset);
-        Ok(Verdict { letters, dropped, requests })
-    }
-}
-
-async fn rehearse(instance: &mut SinkInstance, chunk: &mut Chunk, stage: &str) -> Result<Vec<Letter>, Outcome> {
-    let plan = instance.plan().await?;
-    instance.begin(&plan, &(0..chunk.len() as u64)).await?;
-    let (rejects, _) = instance.write(chunk).await?;
-    if rejects.len() < chunk.len() {
-        instance.finish().await?;
-    }
-    Ok(rejects.iter().map(|reject| Letter::new(chunk, reject.index as usize, stage, &reject.reason)).collect())
-}
-
 /// What a trial of many records comes to.
 #[derive(Default)]
 pub struct Summary {
     pub records: u64,
     pub set_aside: u64,
     pub dropped: u64,
-    /// The first letter for each of the first few reasons, with its file.
+    /// The first letter for each of the first few reasons, with its origin.
     pub examples: Vec<(String, Letter)>,
+}
+
+impl Trial {
+    pub fn new(pipeline: Pipeline) -> Result<Trial> {
+        let instantiate = |sink: &crate::pipeline::Sink| {
+            smol::block_on(sink.plugin.instantiate_for_rehearsal())
+                .map_err(|error| anyhow!("sink {}: {error}", sink.name))
+        };
+        Ok(Trial {
+            instances: pipeline.sinks.iter().map(instantiate).collect::<Result<_>>()?,
+            pipeline,
+            summary: Summary::default(),
+        })
+    }
+
+    pub fn sources(&self) -> Vec<Source> {
+        let network = self
+            .pipeline
+            .network_sources
+            .iter()
+            .enumerate()
+            .map(|(index, plugin)| Source::Network(index, plugin.name.clone()));
+        self.pipeline.sources.iter().cloned().map(Source::Files).chain(network).collect()
+    }
+
+    pub fn sinks(&mut self) -> impl Iterator<Item = (&str, &mut SinkInstance)> {
+        self.pipeline.sinks.iter().map(|sink| sink.name.as_str()).zip(&mut self.instances)
+    }
+
+    /// Starts a new summary, and gives `visit` the source's records until it has seen `records_max`.
+    /// Says whether there were more.
+    pub fn read(
+        &mut self,
+        source: &Source,
+        data_dir: &Path,
+        records_max: u64,
+        mut visit: impl FnMut(&mut Trial, Raw) -> Result<()>,
+    ) -> Result<bool> {
+        self.summary = Summary::default();
+        let mut each = |trial: &mut Trial, raw| {
+            if trial.summary.records < records_max { visit(trial, raw).map(|()| true) } else { Ok(false) }
+        };
+        match source {
+            Source::Files(files) => {
+                for raw in readings(files.clone(), data_dir) {
+                    if !each(self, raw)? {
+                        return Ok(true);
+                    }
+                }
+                Ok(false)
+            }
+            Source::Network(index, _) => self.receive(*index, each),
+        }
+    }
+
+    fn receive(&mut self, index: usize, mut each: impl FnMut(&mut Trial, Raw) -> Result<bool>) -> Result<bool> {
+        let (plugin, me) = (self.pipeline.network_sources[index].clone(), thread::current());
+        let (feed, rules) =
+            (Arc::new(Feed::new(move || me.unpark())), self.pipeline.app.network_sources[index].source.text.clone());
+        feed.set_room(true);
+        let shared = feed.clone();
+        let source = thread::spawn(move || smol::block_on(plugin.run(&shared, Mode::Preview)));
+        let mut heard_at = Instant::now();
+        while !(source.is_finished() && feed.is_empty()) {
+            if let Some(submitted) = feed.take() {
+                heard_at = Instant::now();
+                if !each(self, Raw::received(submitted.chunk, &rules)).inspect_err(|_| feed.stop())? {
+                    feed.stop();
+                    return Ok(true);
+                }
+                feed.confirm(submitted.ticket);
+            } else if heard_at.elapsed() >= SILENCE_MAX {
+                feed.stop();
+                return feed.state().problems.values().next().map_or(Ok(false), |problem| Err(anyhow!("{problem}")));
+            } else {
+                thread::park_timeout(POLL);
+            }
+        }
+        source.join().expect("a panic ends the process").map(|()| false).map_err(anyhow::Error::msg)
+    }
+
+    /// Tries up to about `records_max` records, which the sinks also get as samples.
+    pub fn sample(&mut self, source: &Source, data_dir: &Path, records_max: u64) -> Result<()> {
+        self.read(source, data_dir, records_max, |trial, raw| trial.judge(raw, false).map(drop)).map(drop)
+    }
+
+    /// The verdict has requests only if they are `shown`.
+    pub fn judge(&mut self, raw: Raw, shown: bool) -> Result<Verdict> {
+        let records = raw.chunk.len() + raw.oversized.iter().filter(|part| !part.continues).count();
+        let Processed { mut chunk, mut letters, dropped, .. } =
+            Processed::of(raw, &mut self.pipeline.stages, &mut Crashes::default()).map_err(anyhow::Error::msg)?;
+        let mut requests = Vec::new();
+        for (name, instance) in self.sinks() {
+            let stage = format!("sink {name}");
+            let rehearsed = smol::block_on(rehearse(instance, &mut chunk, &stage, shown));
+            let (refused, made) =
+                rehearsed.map_err(|outcome| anyhow!("{stage}: {}", outcome.reason().unwrap_or_default()))?;
+            letters.extend(refused);
+            requests.extend(made.into_iter().map(|request| (name.to_owned(), request)));
+        }
+        letters.sort_by_key(|letter| letter.offset);
+        let verdict = Verdict { letters, dropped, requests };
+        self.summary.add(records as u64, &chunk.origin.name, &verdict);
+        Ok(verdict)
+    }
+}
+
+async fn rehearse(
+    instance: &mut SinkInstance,
+    chunk: &mut Chunk,
+    stage: &str,
+    shown: bool,
+) -> Result<(Vec<Letter>, Vec<Rehearsal>), Outcome> {
+    if chunk.is_empty() {
+        return Ok(Default::default());
+    }
+    chunk.arrival_ms = clock::now().unix_ms;
+    instance.sample(chunk).await.map_err(Outcome::Retry)?;
+    let plan = instance.plan().await?;
+    instance.begin(&plan, &(0..chunk.len() as u64)).await??;
+    let (rejects, _) = instance.write(chunk).await?;
+    let requests = if shown && rejects.len() < chunk.len() { instance.preview().await? } else { Vec::new() };
+    Ok((
+        rejects.iter().map(|reject| Letter::new(chunk, reject.index as usize, stage, &reject.reason)).collect(),
+        requests,
+    ))
 }
 
 impl Summary {
     const EXAMPLES_MAX: usize = 5;
 
-    pub fn try_on(&mut self, trial: &mut Trial<'_>, reading: Reading) -> Result<Verdict> {
-        let ends_long_line = reading.long_line.as_ref().is_some_and(|part| !part.continues);
-        self.records += reading.chunk.len() as u64 + u64::from(ends_long_line);
-        let file = reading.chunk.origin.name.clone();
-        let verdict = trial.judge(reading)?;
+    fn add(&mut self, records: u64, origin: &str, verdict: &Verdict) {
         let whole =
             verdict.letters.chunk_by(|one, next| one.offset == next.offset).filter(|letters| !letters[0].continues);
-        self.set_aside += whole.count() as u64;
+        (self.records, self.set_aside) = (self.records + records, self.set_aside + whole.count() as u64);
         self.dropped += verdict.dropped.iter().map(|(_, records)| records).sum::<u64>();
         for letter in &verdict.letters {
             if self.examples.len() < Self::EXAMPLES_MAX
                 && !self.examples.iter().any(|(_, known)| known.reason == letter.reason)
             {
-                self.examples.push((file.clone(), letter.clone()));
+                self.examples.push((origin.to_owned(), letter.clone()));
             }
         }
-        Ok(verdict)
     }
 }

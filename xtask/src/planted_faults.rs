@@ -28,8 +28,8 @@ const FAULTS: &[Fault] = &[
     Fault {
         name: "a position moves before its entry is written",
         file: "intake/mod.rs",
-        right: "self.dead_letters.append(&chunk.origin, letters, now)?;",
-        wrong: "self.tailer.commit(step.clone()); self.dead_letters.append(&chunk.origin, letters, now)?;",
+        right: "self.store_processed(source, processed, position, size, now)?;",
+        wrong: "self.tailer.commit(step.clone()); self.store_processed(source, processed, position, size, now)?;",
     },
     Fault {
         name: "positions stay after a failed sync",

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
-use edgebus_core::intake::{Processed, Stage};
+use edgebus_core::intake::{Crashes, Processed, Stage};
 use edgebus_core::tail::{FileSource, Pattern};
 use jiff::Timestamp;
 
@@ -145,7 +145,8 @@ fn first_offset_since(
     }
     let source = FileSource { patterns: vec![Pattern::exactly(path)], exclusions: Vec::new(), ..source.clone() };
     for reading in trial::readings(source, data_dir) {
-        let Processed { chunk, .. } = Processed::of(reading, stages).map_err(io::Error::other)?;
+        let Processed { chunk, .. } =
+            Processed::of(reading, stages, &mut Crashes::default()).map_err(io::Error::other)?;
         if let Some(index) =
             (0..chunk.len()).find(|&index| chunk.time(index).is_none_or(|us| us >= time.as_microsecond()))
         {

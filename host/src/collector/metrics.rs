@@ -1,5 +1,6 @@
 //! `/metrics` in Prometheus's text format, and `/healthz`.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::io;
 use std::net::SocketAddr;
@@ -129,8 +130,12 @@ fn exposition(status: &Status) -> String {
     family("paused", "", "1 if the APPID is paused by command.", &|app| one(app.is_paused.into()));
     family("files", "", "Files that are followed.", &|app| files(app, |files| files.file_count));
     family("unread_bytes", "", "Bytes in files that are not read yet.", &|app| files(app, |files| files.unread_bytes));
-    family("read_bytes_total", "", "Bytes read from files.", &|app| one(app.buffer.read_bytes));
-    family("read_records_total", "", "Records read from files.", &|app| one(app.buffer.read_records));
+    family("unread_records", "source", "Records at a network source that are not read yet.", &|app| {
+        let sum = |lags: &BTreeMap<_, u64>| lags.values().fold(0, |sum: u64, &lag| sum.saturating_add(lag));
+        app.unread_records.iter().map(|(source, lags)| (Some(source.as_str()), sum(lags))).collect()
+    });
+    family("read_bytes_total", "", "Bytes read.", &|app| one(app.buffer.read_bytes));
+    family("read_records_total", "", "Records read.", &|app| one(app.buffer.read_records));
     family("wal_bytes", "", "Size of the write-ahead log.", &|app| one(app.buffer.wal_bytes));
     family("quota_bytes", "", "Disk space that the APPID may take.", &|app| {
         app.quota_bytes.map(one).unwrap_or_default()

@@ -45,7 +45,9 @@ impl Import {
             + sum(|app| {
                 app.buffer.set_aside_records + app.buffer.sinks.iter().map(|sink| sink.delivered_records).sum::<u64>()
             });
-        if done != self.done.0 {
+        // A large upload shows no progress until it ends, but a stalled one times out and is a problem.
+        let is_uploading = waiting > 0 && apps.iter().all(|app| app.problems.is_empty());
+        if done != self.done.0 || is_uploading {
             self.done = (done, Instant::now());
         }
         let is_finished = is_read_up && waiting == 0;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Subcommand;
 use edgebus_core::disk::{Disk, IoResultExt};
 use edgebus_core::store::journal::JournalFile;
@@ -13,6 +13,7 @@ use crate::data_dir::{DataDir, app_folder, app_store};
 use crate::os::SystemDisk;
 use crate::output::{count, say};
 use crate::pipeline::{self, tailer_settings};
+use crate::plugins::SourcePlugin;
 use crate::status::AppStatus;
 use crate::{clock, logging};
 
@@ -51,7 +52,17 @@ fn lock(paths: &Paths) -> Result<DataDir> {
 pub fn reset(paths: &Paths, app: AppOption) -> Result<()> {
     let (config, data_dir) = (paths.config()?, lock(paths)?);
     for app in config.apps_named(app.get())? {
-        if !app_store(data_dir.root(), &app.id).has_run()? {
+        for source in &app.network_sources {
+            let plugin = SourcePlugin::load(&mut paths.runtime()?, &app.id, source).map_err(|error| error.to_string());
+            let about = format!("APPID {}, source {}", app.id, source.source.name);
+            let done = plugin
+                .and_then(|plugin| smol::block_on(plugin.reset()))
+                .map_err(|reason| anyhow!("{about}: {reason}"))?;
+            say(format_args!("{about}: {done}"));
+        }
+        if app.sources.is_empty() {
+            continue;
+        } else if !app_store(data_dir.root(), &app.id).has_run()? {
             say(format_args!("APPID {} has no positions yet", app.id));
             continue;
         }

@@ -6,17 +6,16 @@ use std::process::ExitCode;
 use anyhow::Result;
 use edgebus_core::disk::Disk;
 use edgebus_core::intake::usable_bytes;
-use edgebus_core::tail::FileSource;
 
 use super::Paths;
 use super::background::{ensure_can_launch, ping};
 use crate::collector::cutover;
-use crate::config::{Config, SourceConfig};
+use crate::config::{App, Config, SourceConfig};
 use crate::os::{self, SystemDisk};
 use crate::output::{self, Findings, count, say, size};
 use crate::pipeline::Pipeline;
 use crate::status;
-use crate::trial::{self, Summary, Trial};
+use crate::trial::{Summary, Trial};
 
 /// As many as it takes for a source to be paused.
 const RECORDS_TRIED: u64 = 1000;
@@ -58,25 +57,33 @@ fn check(paths: &Paths, findings: &mut Findings) -> Result<()> {
     }
     for app in &config.apps {
         say(format_args!("APPID {}", app.id));
-        let mut pipeline = Pipeline::load(&config, app, &mut runtime)
-            .inspect_err(|error| show_error("  plugins", error, findings))
-            .ok();
-        if pipeline.is_some() {
-            let parsers =
-                app.sources.iter().map(|source| source.routing.as_ref().map_or(&app.parser, |routing| &routing.parser));
-            let plugins = parsers.chain(&app.enrichers).chain(app.sinks.iter().map(|sink| &sink.plugin));
-            let mut names: Vec<_> = plugins.map(|plugin| plugin.component.to_string()).collect();
-            names.dedup();
-            findings.add("  plugins", Ok(format!("{}: loaded, with their settings", names.join(", "))));
+        let trial = Pipeline::load(&config, app, &mut runtime).and_then(Trial::new);
+        match &trial {
+            Ok(_) => findings.add("  plugins", Ok(format!("{}: loaded, with their settings", plugin_names(app)))),
+            Err(error) => show_error("  plugins", error, findings),
         }
-        for (index, source) in app.sources.iter().enumerate() {
-            if let Some(pipeline) = pipeline.as_mut().filter(|_| check_files(source, &data_dir, findings)) {
-                let tried = try_records(pipeline.sources[index].clone(), pipeline, &data_dir);
-                findings.add("  records", tried.unwrap_or_else(|error| Err(format!("{error:#}"))));
-            }
+        let has_files: Vec<_> = app.sources.iter().map(|source| check_files(source, &data_dir, findings)).collect();
+        let Ok(mut trial) = trial else { continue };
+        // Network sources come last, and are left out.
+        for (source, _) in trial.sources().iter().zip(has_files).filter(|(_, has_files)| *has_files) {
+            let tried = trial.sample(source, &data_dir, RECORDS_TRIED).map_err(|error| format!("{error:#}"));
+            findings.add("  records", tried.and_then(|()| judge(&trial.summary)));
+        }
+        for (name, instance) in trial.sinks() {
+            let advice = smol::block_on(instance.advice()).unwrap_or_else(|error| vec![Err(error)]);
+            advice.into_iter().for_each(|finding| findings.add(&format!("  sink {name}"), finding));
         }
     }
     Ok(())
+}
+
+fn plugin_names(app: &App) -> String {
+    let parsers = app.sources.iter().filter_map(|source| Some(&source.routing.as_ref()?.parser)).chain([&app.parser]);
+    let sources = app.network_sources.iter().map(|source| &source.plugin);
+    let plugins = sources.chain(parsers).chain(&app.enrichers).chain(app.sinks.iter().map(|sink| &sink.plugin));
+    let mut names: Vec<_> = plugins.map(|plugin| plugin.component.to_string()).collect();
+    names.dedup();
+    names.join(", ")
 }
 
 fn check_data_dir(config: &Config, data_dir: &Path, findings: &mut Findings) {
@@ -129,17 +136,9 @@ fn check_files(source: &SourceConfig, data_dir: &Path, findings: &mut Findings) 
 }
 
 /// A few bad lines are the data's fault. Mostly bad ones are the config's.
-fn try_records(source: FileSource, pipeline: &mut Pipeline, data_dir: &Path) -> Result<Result<String, String>> {
-    let (mut trial, mut summary) = (Trial::new(pipeline), Summary::default());
-    for reading in trial::readings(source, data_dir) {
-        summary.try_on(&mut trial, reading)?;
-        if summary.records >= RECORDS_TRIED {
-            break;
-        }
-    }
-    let Summary { records, set_aside, dropped, examples } = summary;
+fn judge(&Summary { records, set_aside, dropped, ref examples }: &Summary) -> Result<String, String> {
     let Some((file, letter)) = examples.first() else {
-        return Ok(Ok(format!("{} tried, and none would be set aside", count(records, "record"))));
+        return Ok(format!("{} tried, and none would be set aside", count(records, "record")));
     };
     let text = format!(
         "{set_aside} of the first {} would be set aside. {file}, offset {}, by the {}: {}; see `edgebus preview`",
@@ -148,5 +147,5 @@ fn try_records(source: FileSource, pipeline: &mut Pipeline, data_dir: &Path) -> 
         letter.stage,
         letter.reason
     );
-    Ok(if set_aside * 2 >= records.saturating_sub(dropped) { Err(text) } else { Ok(text) })
+    if set_aside * 2 >= records.saturating_sub(dropped) { Err(text) } else { Ok(text) }
 }

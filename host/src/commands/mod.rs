@@ -2,6 +2,7 @@
 
 mod background;
 mod backlog;
+mod ddl;
 mod dead_letters;
 mod env;
 mod preview;
@@ -18,6 +19,7 @@ use anyhow::Result;
 pub use background::{restart, start, stop};
 pub use backlog::{Backlog, reset};
 use clap::Args;
+pub use ddl::Ddl;
 pub use dead_letters::DeadLetters;
 pub use env::env;
 pub use preview::Preview;

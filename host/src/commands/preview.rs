@@ -6,15 +6,16 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use edgebus_core::chunk::Raw;
 use edgebus_core::store::dead_letters::Letter;
-use edgebus_core::tail::{FileSource, Pattern, Reading};
+use edgebus_core::tail::{FileSource, Pattern};
 
 use super::Paths;
-use crate::config::{App, mask_secrets};
+use crate::config::App;
 use crate::output::{Findings, count, say};
 use crate::pipeline::Pipeline;
 use crate::status;
-use crate::trial::{self, Summary, Trial, Verdict};
+use crate::trial::{Source, Summary, Trial, Verdict};
 
 const RECORDS_SHOWN: u64 = 3;
 /// Of a source's, that is. A file that is named is tried to its end.
@@ -49,67 +50,67 @@ impl Preview {
         }
         let mut findings = Findings::default();
         for app in apps {
-            let mut pipeline = Pipeline::load(&config, app, &mut runtime)?;
-            let mut sources = pipeline.sources.clone();
-            if let Some(file) = &file {
-                let source = sources.iter().find(|source| source.wants(file)).unwrap_or(&sources[0]).clone();
-                sources = vec![FileSource { patterns: vec![Pattern::exactly(file)], exclusions: Vec::new(), ..source }];
-            }
-            for source in sources {
-                say(format_args!("APPID {}, source {}", app.id, source.name));
-                self.show_source(source, &mut pipeline, &data_dir, &mut findings)?;
+            let pipeline = Pipeline::load(&config, app, &mut runtime)?;
+            let stand_in = file.as_deref().map(|file| Source::Files(in_place_of_source(file, &pipeline)));
+            let mut trial = Trial::new(pipeline)?;
+            for source in stand_in.map_or_else(|| trial.sources(), |source| vec![source]) {
+                let (Source::Files(FileSource { name, .. }) | Source::Network(_, name)) = &source;
+                say(format_args!("APPID {}, source {name}", app.id));
+                if let Err(error) = self.show_source(&source, &mut trial, &data_dir, &mut findings) {
+                    findings.problem(format_args!("  {error:#}"));
+                }
             }
         }
         say("nothing was sent, and no position has moved");
         Ok(findings.exit_code())
     }
 
-    fn show_source(
-        &self,
-        source: FileSource,
-        pipeline: &mut Pipeline,
-        data_dir: &Path,
-        findings: &mut Findings,
-    ) -> Result<()> {
-        let files = status::look_at(&source, data_dir);
-        let skipped = files.last_warning.filter(|_| self.path.is_some() && files.file_count == 0);
-        let problems = skipped.map_or_else(|| [files.unreadable, files.unmatched].concat(), |warning| vec![warning]);
-        problems.iter().for_each(|problem| findings.problem(format_args!("  {problem}")));
-
+    fn show_source(&self, source: &Source, trial: &mut Trial, data_dir: &Path, findings: &mut Findings) -> Result<()> {
+        if let Source::Files(source) = source {
+            let files = status::look_at(source, data_dir);
+            let skipped = files.last_warning.filter(|_| self.path.is_some() && files.file_count == 0);
+            let problems =
+                skipped.map_or_else(|| [files.unreadable, files.unmatched].concat(), |warning| vec![warning]);
+            problems.iter().for_each(|problem| findings.problem(format_args!("  {problem}")));
+        }
         let shown_max = self.records.unwrap_or(RECORDS_SHOWN);
-        let (mut trial, mut summary, mut sinks_seen) = (Trial::new(pipeline), Summary::default(), BTreeSet::new());
-        let (mut examples_shown, mut is_cut_short) = (0, false);
-        for mut reading in trial::readings(source, data_dir) {
-            is_cut_short = self.path.is_none() && summary.records >= RECORDS_TRIED.max(shown_max);
-            if is_cut_short {
-                break;
-            }
-            while summary.records < shown_max && !reading.chunk.is_empty() {
-                let (one, rest) = (reading.chunk.slice(0..1), reading.chunk.slice(1..reading.chunk.len()));
+        let records_max = if self.path.is_some() { u64::MAX } else { RECORDS_TRIED.max(shown_max) };
+        let (mut examples_shown, mut places_seen) = (0, BTreeSet::new());
+        let is_cut_short = trial.read(source, data_dir, records_max, |trial, mut raw| {
+            while trial.summary.records < shown_max && !raw.chunk.is_empty() {
+                let (one, rest) = (raw.chunk.slice(0..1), raw.chunk.slice(1..raw.chunk.len()));
                 say(format_args!("  {}, offset {}", one.origin.name, one.offsets[0]));
                 findings.add("    line", Ok(brief(one.records.get(0))));
-                let first = Reading {
-                    chunk: one,
-                    undecoded: Vec::new(),
-                    long_line: None,
-                    step: reading.step.clone(),
-                    ..reading
-                };
-                show(summary.try_on(&mut trial, first)?, &mut sinks_seen, findings);
-                (reading.chunk, examples_shown) = (rest, summary.examples.len());
+                show(trial.judge(Raw { chunk: one, ..Raw::default() }, true)?, &mut places_seen, findings);
+                (raw.chunk, examples_shown) = (rest, trial.summary.examples.len());
             }
-            summary.try_on(&mut trial, reading)?;
-        }
-        for (file, letter) in &summary.examples[examples_shown..] {
+            trial.judge(raw, false).map(drop)
+        })?;
+        for (file, letter) in &trial.summary.examples[examples_shown..] {
             say(format_args!("  {file}, offset {}", letter.offset));
             findings.add("    record", Ok(brief(&letter.bytes)));
             show_letter(letter, findings);
         }
-        let Summary { records, set_aside, dropped, .. } = summary;
+        let Summary { records, set_aside, dropped, .. } = trial.summary;
         let (first, tried) = (if is_cut_short { "the first " } else { "" }, count(records, "record"));
         let sum = format!("{first}{tried}: {set_aside} would be set aside, and {dropped} dropped on purpose");
         findings.add("  tried", if set_aside == 0 { Ok(sum) } else { Err(sum) });
         Ok(())
+    }
+}
+
+/// The source that would read the file, or else the first, with only that file.
+fn in_place_of_source(file: &Path, pipeline: &Pipeline) -> FileSource {
+    let (name, text) = match pipeline.sources.iter().find(|source| source.wants(file)).or(pipeline.sources.first()) {
+        Some(FileSource { name, text, .. }) => (name, text),
+        None => (&pipeline.app.network_sources[0].source.name, &pipeline.app.network_sources[0].source.text),
+    };
+    FileSource {
+        name: name.clone(),
+        patterns: vec![Pattern::exactly(file)],
+        exclusions: Vec::new(),
+        start_at_end: false,
+        text: text.clone(),
     }
 }
 
@@ -119,8 +120,8 @@ fn readable_file(path: &Path) -> Result<PathBuf> {
     crate::config::resolve_folder(path).map_err(Into::into)
 }
 
-/// A sink's method, address and headers are shown only the first time.
-fn show(verdict: Verdict, sinks_seen: &mut BTreeSet<String>, findings: &mut Findings) {
+/// Each place is shown only the first time.
+fn show(verdict: Verdict, places_seen: &mut BTreeSet<String>, findings: &mut Findings) {
     verdict
         .dropped
         .iter()
@@ -128,17 +129,8 @@ fn show(verdict: Verdict, sinks_seen: &mut BTreeSet<String>, findings: &mut Find
     verdict.letters.iter().for_each(|letter| show_letter(letter, findings));
     for (sink, request) in verdict.requests {
         let label = format!("    sink {sink}");
-        if sinks_seen.insert(sink) {
-            let header = |(name, value): &(String, String)| match ["auth", "cookie", "key", "secret", "token"]
-                .iter()
-                .any(|word| name.to_lowercase().contains(word))
-            {
-                true => format!("{name}: ***"),
-                false => format!("{name}: {value}"),
-            };
-            let headers: Vec<_> = request.headers.iter().map(header).collect();
-            findings
-                .add(&label, Ok(format!("{} {} ({})", request.method, mask_secrets(&request.url), headers.join(", "))));
+        if places_seen.insert(request.place.clone()) {
+            findings.add(&label, Ok(request.place));
         }
         findings.add(&label, Ok(brief(&request.body)));
     }

@@ -6,11 +6,11 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 
 use super::Paths;
-use crate::config::SinkConfig;
+use crate::config::{Config, SinkConfig};
 use crate::logging;
 use crate::net::{Address, Route};
 use crate::output::{Findings, say};
-use crate::plugins::SinkPlugin;
+use crate::plugins::{SinkPlugin, SourcePlugin, StartError};
 
 #[derive(Args)]
 pub struct Server {
@@ -25,36 +25,40 @@ pub struct Server {
 impl Server {
     pub fn execute(self, paths: &Paths) -> Result<ExitCode> {
         let (mut runtime, mut findings) = (paths.runtime()?, Findings::default());
-        for (appid, sink) in self.sinks(paths)? {
-            let address = sink.route.granted.as_ref().map(Address::url).unwrap_or_default();
-            let about = if appid.is_empty() { String::new() } else { format!(", APPID {appid}") };
-            say(format_args!("sink {} at {address}{about}", sink.name));
-            let found = SinkPlugin::load(&mut runtime, &appid, &sink).and_then(|plugin| smol::block_on(plugin.check()));
-            let found = found.unwrap_or_else(|error| vec![Err(error.to_string())]);
-            if found.is_empty() {
-                say("  its plugin has no test");
-            }
-            for finding in found {
-                finding.map_or_else(
-                    |text| findings.problem(format_args!("  {text}")),
-                    |text| say(format_args!("  {text}")),
+        let config = self.url.is_none().then(|| paths.config()).transpose()?;
+        for app in config.iter().flat_map(|config| config.apps_named(self.appid.as_deref()).unwrap_or_default()) {
+            for source in &app.network_sources {
+                say(format_args!("source {} of APPID {}", source.source.name, app.id));
+                show(
+                    SourcePlugin::load(&mut runtime, &app.id, source).and_then(|plugin| smol::block_on(plugin.check())),
+                    &mut findings,
                 );
             }
+        }
+        for (appid, sink) in self.sinks(paths, config)? {
+            let address =
+                sink.route.granted.as_ref().map(|address| format!(" at {}", address.url())).unwrap_or_default();
+            let about = if appid.is_empty() { String::new() } else { format!(", APPID {appid}") };
+            say(format_args!("sink {}{address}{about}", sink.name));
+            show(
+                SinkPlugin::load(&mut runtime, &appid, &sink).and_then(|plugin| smol::block_on(plugin.check())),
+                &mut findings,
+            );
         }
         Ok(findings.exit_code())
     }
 
     /// Each with its APPID, which may be empty.
-    fn sinks(&self, paths: &Paths) -> Result<Vec<(String, SinkConfig)>> {
-        let Some(url) = &self.url else {
-            let config = paths.config()?;
+    fn sinks(&self, paths: &Paths, config: Option<Config>) -> Result<Vec<(String, SinkConfig)>> {
+        if let Some(config) = config {
             // An APPID that is not configured is tested at the first one's sinks.
             let apps = config.apps_named(self.appid.as_deref()).unwrap_or_else(|_| vec![&config.apps[0]]);
             let sinks = apps.into_iter().flat_map(|app| app.sinks.iter().map(move |sink| (app, sink)));
             return Ok(sinks
                 .map(|(app, sink)| (self.appid.clone().unwrap_or_else(|| app.id.clone()), sink.clone()))
                 .collect());
-        };
+        }
+        let url = self.url.as_deref().unwrap_or_default();
         let address = Address::parse(url)
             .map_err(|why| anyhow!("not a usable URL: {why}; write it like https://host:port/logbus"))?;
         address.hide_secrets();
@@ -69,5 +73,15 @@ impl Server {
             sink.route = Route { granted: Some(address), ..route.clone() };
         }
         Ok(vec![(self.appid.clone().unwrap_or_default(), sink)])
+    }
+}
+
+fn show(found: Result<Vec<Result<String, String>>, StartError>, findings: &mut Findings) {
+    let found = found.unwrap_or_else(|error| vec![Err(error.to_string())]);
+    if found.is_empty() {
+        say("  its plugin has no test");
+    }
+    for finding in found {
+        finding.map_or_else(|text| findings.problem(format_args!("  {text}")), |text| say(format_args!("  {text}")));
     }
 }

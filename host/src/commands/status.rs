@@ -36,9 +36,14 @@ impl Status {
         loop {
             let status = match control::ask(&data_dir, &Request::Status { files_max }) {
                 Ok(Some(status)) => status,
-                // The collector may end between two looks.
-                Err(error) if !self.watch || crate::data_dir::is_in_use(&data_dir)? => return Err(error),
-                _ => status::Status::of_stored(&logging::silently(|| paths.config())?, &data_dir, files_max)?,
+                // The collector may end while it is asked.
+                Err(error) if !self.watch => return Err(error),
+                Err(error) => {
+                    log::warn!("{error:#}");
+                    std::thread::sleep(WATCH_PERIOD);
+                    continue;
+                }
+                Ok(None) => status::Status::of_stored(&logging::silently(|| paths.config())?, &data_dir, files_max)?,
             };
             if self.json {
                 output::print(&(serde_json::to_string(&status)? + "\n"));

@@ -10,6 +10,8 @@ use super::ConfigFile;
 /// The Jaro-Winkler similarity from which a name is offered as what was meant.
 const SIMILAR: f64 = 0.75;
 
+pub const SECRET_WORDS: [&str; 3] = ["secret", "password", "token"];
+
 #[derive(Debug)]
 pub struct Problem {
     /// Empty if the fault is something that the file lacks.
@@ -80,7 +82,7 @@ pub fn mask_secrets(line: &str) -> String {
     let lower = line.to_ascii_lowercase();
     let value = line.find('=').map_or(0, |equals| equals + 1);
     let mut secrets = Vec::new();
-    let keyword = ["secret", "password", "token"].iter().filter_map(|word| lower.find(word)).min();
+    let keyword = SECRET_WORDS.iter().filter_map(|word| lower.find(word)).min();
     secrets.extend(keyword.and_then(|at| Some(at + line[at..].find('=')? + 1..line.len())));
     let url = line.find("://").map(|scheme| scheme + "://".len());
     // Without a scheme, only a colon before it tells credentials from a pattern or a mail address.

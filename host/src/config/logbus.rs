@@ -40,8 +40,6 @@ const KEYS: [(&str, &str); 29] = [
     ("KAFKA_TOPICS", ""),
     ("KAFKA_OFFSET_RESET", ""),
 ];
-/// Running without these would collect less than the file asks for.
-const UNSUPPORTED_KEYS: [&str; 3] = ["KAFKA_SERVERS", "KAFKA_GROUPID", "KAFKA_TOPICS"];
 /// Each key's name in TOML, and the parsers that take it.
 const PARSER_KEYS: [(&str, &str, &[&str]); 6] = [
     ("SCHEMA", "schema", COLUMN_PARSERS),
@@ -67,28 +65,20 @@ fn is_comma(character: char) -> bool {
 }
 
 /// `shown` gets the lines for `show_conf`.
-pub fn to_tree(text: &str, base: &Path, shown: &mut Vec<String>) -> Result<Node, Problem> {
+pub fn to_tree<'a>(text: &'a str, base: &'a Path, shown: &mut Vec<String>) -> Result<Node, Problem> {
     let values = Values { by_key: read_lines(text)?, base };
     shown.extend(values.show());
     let appids = values.required("APPID", "your-project-token")?;
-    let files = values.required("TAIL_FILE", "/var/log/game/log.*")?;
+    let ids = appids.as_list().split(is_comma);
+    let sources = values.sources(ids.len())?;
     let url = values.required("PUSH_URL", "https://receiver.example.com/logbus")?;
-    let (ids, groups) = (appids.as_list().split(is_comma), files.split(is_comma));
-    if ids.len() != groups.len() {
-        let message = format!("TAIL_FILE has {} groups of paths for {} APPIDs", groups.len(), ids.len());
-        return Err(files.problem(message, "commas separate the APPIDs' groups, and spaces the paths of one APPID"));
-    }
     let mut common = vec![("sink", url.table([("te", url.table(values.sink(url)?))]))];
     common.extend(values.parser()?.map(|parser| ("parser", parser)));
     common.extend(values.get("LABELS").map(labels).transpose()?.map(|labels| ("enricher", labels)));
-    let source_keys = [values.texts(&[("ENCODING", "encoding")]), values.removal()?].concat();
-    let app = |(id, group): (Piece<'_>, Piece<'_>)| {
-        let paths = group.split(char::is_whitespace).into_iter().map(|path| path.node(native_path(path.unquoted())));
-        let paths = ("paths", Node { value: Value::List(paths.collect()), span: group.span() });
-        let source = group.table([("files", group.table(source_keys.iter().cloned().chain([paths])))]);
-        id.table(common.iter().cloned().chain([("source", source)]))
+    let app = |(id, sources): (&Piece<'a>, Entries)| {
+        (id.unquoted(), id.table(common.iter().cloned().chain([("source", id.table(sources))])))
     };
-    let apps = ids.iter().map(|id| id.unquoted()).zip(ids.iter().copied().zip(groups).map(app));
+    let apps = ids.iter().zip(sources).map(app);
     let mut root = values.texts(&[("UPLOAD_LIMIT", "upload_limit"), ("METRICS", "metrics")]);
     root.push(("update", url.table(values.texts(&[("UPDATE_URL", "url"), ("UPDATE_KEY", "public_key")]))));
     root.push(("app", appids.table(apps)));
@@ -125,8 +115,6 @@ fn read_lines(text: &str) -> Result<BTreeMap<&'static str, Piece<'_>>, Problem> 
         }
         if value.text.is_empty() {
             continue;
-        } else if UNSUPPORTED_KEYS.contains(&key) {
-            return Err(name.problem("this version of edgebus cannot read from Kafka", "remove the KAFKA_ keys"));
         } else if values.insert(key, value).is_some_and(|earlier| earlier.text != value.text) {
             let number = text[..line.start].matches('\n').count() + 1;
             log::warn!("line {number} of the config: {key} is given again, and this value replaces the earlier one");
@@ -164,6 +152,60 @@ impl<'a> Values<'a> {
         Ok(Some((value, number)))
     }
 
+    /// One list for each of `apps` APPIDs, or nothing if the key is not given.
+    fn groups(&self, key: &str, items: &str, apps: usize) -> Result<Vec<Piece<'a>>, Problem> {
+        let Some(value) = self.get(key) else { return Ok(Vec::new()) };
+        let groups = value.split(is_comma);
+        if groups.len() != apps {
+            let message = format!("{key} has {} groups of {items} for {apps} APPIDs", groups.len());
+            return Err(value
+                .problem(message, format!("commas separate the APPIDs' groups, and spaces the {items} of one APPID")));
+        }
+        Ok(groups)
+    }
+
+    /// For each of `apps` APPIDs.
+    fn sources(&self, apps: usize) -> Result<Vec<Entries>, Problem> {
+        let (files, topics) = (self.groups("TAIL_FILE", "paths", apps)?, self.groups("KAFKA_TOPICS", "topics", apps)?);
+        let needed: &[_] = match self.get("KAFKA_SERVERS").or(self.get("KAFKA_TOPICS")) {
+            Some(_) => &[
+                ("KAFKA_SERVERS", "broker1:9092,broker2:9092"),
+                ("KAFKA_TOPICS", "events"),
+                ("KAFKA_GROUPID", "logbus"),
+            ],
+            None => &[("TAIL_FILE", "/var/log/game/log.*")],
+        };
+        needed.iter().try_for_each(|(key, example)| self.required(key, example).map(drop))?;
+        let list = |group: Piece<'_>, item: fn(&str) -> String| {
+            let items = group.split(char::is_whitespace).into_iter().map(|piece| piece.node(item(piece.unquoted())));
+            Node { value: Value::List(items.collect()), span: group.span() }
+        };
+        let (mut sources, encoding, removal) =
+            (vec![Entries::new(); apps], self.texts(&[("ENCODING", "encoding")]), self.removal()?);
+        for (own, group) in sources.iter_mut().zip(files) {
+            own.push((
+                "files",
+                group.table([&encoding[..], &removal, &[("paths", list(group, native_path))]].concat()),
+            ));
+        }
+        let mut kafka = self.texts(&[("KAFKA_SERVERS", "servers"), ("KAFKA_GROUPID", "group")]);
+        kafka.extend(self.lower_case("KAFKA_OFFSET_RESET")?.map(|start| ("start_at", start)));
+        for (own, group) in sources.iter_mut().zip(topics) {
+            own.push((
+                "kafka",
+                group.table(
+                    [&encoding[..], &kafka, &[("use", group.node("kafka")), ("topics", list(group, str::to_owned))]]
+                        .concat(),
+                ),
+            ));
+        }
+        Ok(sources)
+    }
+
+    fn lower_case(&self, key: &str) -> Result<Option<Node>, Problem> {
+        self.get(key).map(|value| Ok(value.node(self.resolved(value)?.text()?.to_ascii_lowercase()))).transpose()
+    }
+
     fn sink(&self, url: Piece<'_>) -> Result<Entries, Problem> {
         let mut entries = vec![("use", url.node("receiver")), ("url", url.node(url.unquoted()))];
         for (key, name) in [("BATCH", "batch"), ("INTERVAL_SECONDS", "interval"), ("NUMTHREAD", "parallel")] {
@@ -174,9 +216,7 @@ impl<'a> Values<'a> {
                 entries.push((name, value.node(self.resolved(value)?.choice(&["false", "true"])? == 1)));
             }
         }
-        if let Some(value) = self.get("COMPRESS_FORMAT") {
-            entries.push(("compression", value.node(self.resolved(value)?.text()?.to_ascii_lowercase())));
-        }
+        entries.extend(self.lower_case("COMPRESS_FORMAT")?.map(|compression| ("compression", compression)));
         Ok(entries)
     }
 

@@ -4,6 +4,7 @@
 mod error;
 mod logbus;
 mod model;
+mod network;
 mod piece;
 mod plugin;
 mod references;
@@ -20,12 +21,14 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use edgebus_core::intake::NetworkSource;
 use edgebus_core::tail::FileSource;
 pub use error::ConfigError;
-use error::Problem;
+pub use error::Problem;
 pub use error::mask_secrets;
+pub use tree::Table;
 
-use crate::net::Route;
+use crate::net::{Door, Route};
 
 const FILE_BYTES_MAX: u64 = 1 << 20;
 
@@ -59,6 +62,7 @@ pub struct App {
     pub id: String,
     pub quota_bytes: u64,
     pub sources: Vec<SourceConfig>,
+    pub network_sources: Vec<NetworkSourceConfig>,
     /// For the sources that are not routed.
     pub parser: PluginConfig,
     pub enrichers: Vec<PluginConfig>,
@@ -74,6 +78,16 @@ pub struct SourceConfig {
     pub says_where_to_start: bool,
     pub removal: Option<Removal>,
     pub routing: Option<Routing>,
+}
+
+#[derive(Clone)]
+pub struct NetworkSourceConfig {
+    pub source: NetworkSource,
+    pub plugin: PluginConfig,
+    pub route: Route,
+    pub door: Option<Door>,
+    /// The stage that adds what the source knows beside a record.
+    pub context: PluginConfig,
 }
 
 #[derive(Clone, Copy)]
@@ -92,6 +106,8 @@ pub struct Routing {
 #[derive(Clone)]
 pub struct PluginConfig {
     pub component: Component,
+    /// What the component's file must hash to, in lower-case hex.
+    pub sha256: Option<String>,
     /// The keys that are not the host's, as a JSON object.
     pub settings: String,
     pub limits: Limits,
@@ -113,6 +129,9 @@ pub struct Limits {
     pub memory_bytes: usize,
     /// Guest CPU time for one call.
     pub time: Duration,
+    /// What one call may hand to the host.
+    pub output_bytes: usize,
+    pub messages_per_minute: u32,
 }
 
 #[derive(Clone)]

@@ -1,13 +1,12 @@
 //! From the tree to the model: the top level and the APPIDs.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use super::error::Problem;
-use super::plugin::{self, PluginReader};
+use super::plugin::PluginReader;
 use super::tree::{Entry, Node, Table, Value};
-use super::{App, Settings, SourceConfig, UpdateConfig, source};
+use super::{App, Settings, SourceConfig, UpdateConfig, network, source};
 use crate::plugins::checksum;
 
 const QUOTA_BYTES: u64 = 10 << 30;
@@ -24,8 +23,8 @@ struct Common<'a> {
 pub fn read(root: Node, base: &Path) -> Result<(Vec<App>, Settings), Problem> {
     let mut root = root.table()?;
     let [apps, routes] = ["app", "route"].map(|key| root.take(key));
-    let upload_limit = root.read("upload_limit", plugin::upload_limit)?;
-    let metrics = root.read("metrics", listen_address)?;
+    let upload_limit = root.read("upload_limit", network::upload_limit)?;
+    let metrics = root.read("metrics", network::listen_address)?;
     let update = update(root.take("update"), base)?;
     root.finish()?;
     let apps = named(
@@ -48,24 +47,14 @@ pub fn read(root: Node, base: &Path) -> Result<(Vec<App>, Settings), Problem> {
     Ok((apps, Settings { metrics, update }))
 }
 
-/// A port alone is one on loopback.
-fn listen_address(node: &Node) -> Result<SocketAddr, Problem> {
-    if node.is_number() {
-        return Ok((Ipv4Addr::LOCALHOST, node.count(1..=65535)? as u16).into());
-    }
-    let remedy = "give a port, which listens on loopback, or an address like 0.0.0.0:9598";
-    let address = node.text().ok().and_then(|text| text.replace("localhost:", "127.0.0.1:").parse().ok());
-    address.ok_or_else(|| node.problem("not an address to listen on", remedy))
-}
-
 fn update(node: Option<Node>, base: &Path) -> Result<UpdateConfig, Problem> {
     let mut table = node.unwrap_or(Node { value: Value::Table(Vec::new()), span: 0..0 }).table()?;
     let key = table.read("public_key", |node| {
         minisign_verify::PublicKey::from_base64(node.text()?.trim().lines().last().unwrap_or_default())
             .map_err(|_| node.problem("not a minisign public key", "give the second line of minisign.pub"))
     })?;
-    let url = table.read("url", plugin::address)?;
-    let route = plugin::route(&mut table, base, url)?;
+    let url = table.read("url", network::address)?;
+    let (route, _) = network::route(&mut table, base, url)?;
     table.finish().map(|()| UpdateConfig { key, route })
 }
 
@@ -107,19 +96,26 @@ fn app(Entry { key: id, key_span, node }: Entry, common: &Common<'_>) -> Result<
     let [sources, parser, enrichers, sinks] = ["source", "parser", "enricher", "sink"].map(|key| table.take(key));
     table.finish()?;
 
-    let own_source = |entry: Entry| match routes().any(|(route, ..)| route.files.name == entry.key) {
-        true => Err(Problem::new(entry.key_span, "a route has this name too", "rename one of the two")),
-        false => source::source(entry, common.base),
-    };
-    let mut sources =
-        plainly_named(sources, "source name")?.into_iter().map(own_source).collect::<Result<Vec<_>, _>>()?;
-    if let Some(parser) = parser.as_ref().filter(|_| sources.is_empty() && routes().next().is_some()) {
+    let (mut file_sources, mut network_sources) = (Vec::new(), Vec::new());
+    for entry in plainly_named(sources, "source name")? {
+        if routes().any(|(route, ..)| route.files.name == entry.key) {
+            return Err(Problem::new(entry.key_span, "a route has this name too", "rename one of the two"));
+        } else if source::is_of_files(&entry.node) {
+            file_sources.push(source::source(entry, common.base)?);
+        } else {
+            network_sources.push(PluginReader::network_source(entry, common.base)?);
+        }
+    }
+    let (mut sources, is_routed) = (file_sources, routes().next().is_some());
+    if let Some(parser) = parser.as_ref().filter(|_| sources.is_empty() && network_sources.is_empty() && is_routed) {
         return Err(
             parser.problem("this APPID has no source of its own to parse", "give the parser as [route.NAME.parser]")
         );
     }
     sources.extend(routes().map(|(source, ..)| source.clone()));
-    let Some(record_bytes_max) = sources.iter().map(|source| source.files.text.record_bytes_max).max() else {
+    let rules =
+        sources.iter().map(|source| &source.files.text).chain(network_sources.iter().map(|config| &config.source.text));
+    let Some(record_bytes_max) = rules.map(|rules| rules.record_bytes_max).max() else {
         return Err(table.lacks("a source", &format!("add [app.{id}.source.logs] with use = \"file\" and paths")));
     };
     let reader = PluginReader::new(common.base, record_bytes_max);
@@ -131,10 +127,10 @@ fn app(Entry { key: id, key_span, node }: Entry, common: &Common<'_>) -> Result<
     if sinks.is_empty() {
         return Err(table.lacks("a sink", &format!("add [app.{id}.sink.te] with use = \"receiver\" and url")));
     }
-    Ok(App { id, quota_bytes, sources, parser, enrichers, sinks, fingerprint })
+    Ok(App { id, quota_bytes, sources, network_sources, parser, enrichers, sinks, fingerprint })
 }
 
-/// Changes with any value, with `more`, and with the content of a plugin's file or a CA file.
+/// Changes with any value, with `more`, and with the content of a plugin's file or a TLS file.
 fn fingerprint(node: &Node, base: &Path, more: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     more.hash(&mut hasher);
@@ -143,7 +139,8 @@ fn fingerprint(node: &Node, base: &Path, more: impl Hash) -> u64 {
         Value::List(items) => items.iter().for_each(|item| hasher.write_u64(fingerprint(item, base, ()))),
         Value::Table(entries) => {
             for Entry { key, node, .. } in entries {
-                let file = node.text().ok().filter(|_| key == "use" || key == "ca_file");
+                let file =
+                    node.text().ok().filter(|_| ["use", "ca_file", "cert_file", "key_file"].contains(&key.as_str()));
                 let content = file.and_then(|file| checksum(&base.join(file)).ok());
                 hasher.write_u64(fingerprint(node, base, (key, content)));
             }

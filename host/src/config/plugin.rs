@@ -4,16 +4,21 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
-use super::error::Problem;
+use edgebus_core::intake::NetworkSource;
+
+use super::error::{Problem, SECRET_WORDS};
 use super::tree::{Entry, Node, Table, Value};
-use super::{Component, Limits, PluginConfig, SinkConfig};
-use crate::net::{Address, Pace, ProxyChoice, Route, Trust};
+use super::{Component, Limits, NetworkSourceConfig, PluginConfig, SinkConfig, network, source};
+use crate::net::{Address, Pace, Route};
 use crate::output;
 use crate::plugins::built_in_names;
 
 const MEMORY_BYTES: usize = 64 << 20;
 /// A record is in a plugin's memory on its way in and out, and escaping can make it six times longer.
 const MEMORY_PER_RECORD_BYTE: usize = 32;
+/// The host holds a copy of what a plugin hands over, so that may be only a part of its memory.
+const MEMORY_PER_OUTPUT_BYTE: usize = 4;
+const MESSAGES_PER_MINUTE: u32 = 5;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct PluginReader<'a> {
@@ -36,103 +41,105 @@ impl<'a> PluginReader<'a> {
     }
 
     pub fn plugin(&self, mut table: Table) -> Result<PluginConfig, Problem> {
+        let component = self.component(&mut table, "")?;
+        self.with_component(component, table)
+    }
+
+    /// A built-in's name ends in `-KIND` where users call a source and a sink alike.
+    fn component(&self, table: &mut Table, kind: &str) -> Result<Component, Problem> {
         let named = table.take("use").ok_or_else(|| {
             table.lacks("`use`", "add use = \"NAME\", with a built-in's name or the path of a .wasm file")
         })?;
         let name = named.text()?;
-        let component = match built_in_names().find(|built_in| built_in.eq_ignore_ascii_case(name)) {
-            Some(built_in) => Component::BuiltIn(built_in),
-            None if name.to_ascii_lowercase().ends_with(".wasm") => Component::File(self.base.join(name)),
+        table.span = named.span.clone();
+        let called = |built_in: &'static str| {
+            built_in.split_once('-').map_or(Some(built_in), |(name, own)| (own == kind).then_some(name))
+        };
+        match built_in_names().find(|built_in| called(built_in).is_some_and(|called| called.eq_ignore_ascii_case(name)))
+        {
+            Some(built_in) => Ok(Component::BuiltIn(built_in)),
+            None if name.to_ascii_lowercase().ends_with(".wasm") => Ok(Component::File(self.base.join(name))),
             None => {
-                return Err(Problem::unknown(
+                let others = (kind == "source").then_some("file").into_iter().chain(["the path of a .wasm file"]);
+                Err(Problem::unknown(
                     "plugin",
                     name,
                     named.span.clone(),
-                    built_in_names().chain(["the path of a .wasm file"]),
-                ));
+                    built_in_names().filter_map(called).chain(others),
+                ))
             }
-        };
-        self.with_component(component, Table { span: named.span, ..table })
+        }
     }
 
     /// What is left of the table is the plugin's own.
     fn with_component(&self, component: Component, mut table: Table) -> Result<PluginConfig, Problem> {
+        let memory_bytes = table
+            .read("memory_limit", |node| node.size(2 << 20..=2 << 30))?
+            .map_or(self.memory_bytes, |size| size as usize);
+        let output_bytes = table.read("output_limit", |node| node.size(64 << 10..=1 << 30))?;
         let limits = Limits {
-            memory_bytes: table
-                .read("memory_limit", |node| node.size(2 << 20..=2 << 30))?
-                .map_or(self.memory_bytes, |size| size as usize),
+            memory_bytes,
             time: table.read("time_limit", |node| node.duration(Duration::from_millis(100)))?.unwrap_or(TIME_LIMIT),
+            output_bytes: output_bytes
+                .map_or(memory_bytes.max(self.memory_bytes) / MEMORY_PER_OUTPUT_BYTE, |size| size as usize),
+            messages_per_minute: table
+                .read("log_limit", |node| node.count(1..=100_000))?
+                .map_or(MESSAGES_PER_MINUTE, |count| count as u32),
         };
+        let sha256 = table.read("sha256", |node| match node.text()?.trim() {
+            text if text.len() == 64 && text.chars().all(|digit| digit.is_ascii_hexdigit()) => {
+                Ok(text.to_ascii_lowercase())
+            }
+            _ => Err(node.problem("not a SHA-256", "give the 64 hex digits that `edgebus plugin inspect` shows")),
+        })?;
+        for Entry { node, .. } in table.entries.iter().filter(|entry| {
+            SECRET_WORDS.iter().any(|word| entry.key.ends_with(word) || entry.key == format!("{word}_key"))
+        }) {
+            node.text().into_iter().for_each(|secret| output::hide(secret, "***"));
+        }
         let spans = table
             .entries
             .iter()
             .map(|entry| (entry.key.clone(), [entry.key_span.clone(), entry.node.span.clone()]))
             .collect();
         let settings = Node { value: Value::Table(table.entries), span: 0..0 }.into_json()?.to_string();
-        Ok(PluginConfig { component, settings, limits, span: table.span, spans, host_keys: table.asked })
+        Ok(PluginConfig { component, sha256, settings, limits, span: table.span, spans, host_keys: table.asked })
     }
 
     /// `shared_limit` is the upload limit of all sinks together.
     pub fn sink(&self, Entry { key: name, node, .. }: Entry, shared_limit: Option<u64>) -> Result<SinkConfig, Problem> {
         let mut table = node.table()?;
-        let mut granted = None;
-        if let Some(url) = table.entries.iter_mut().find(|entry| entry.key == "url") {
-            // The host adds the credentials to each request. The plugin never sees them.
-            url.node.value = Value::Plain(granted.insert(address(&url.node)?).url().into());
-        }
-        let own_limit = table.read("upload_limit", upload_limit)?;
+        let component = self.component(&mut table, "sink")?;
+        let (route, _) = network::plugin_route(&mut table, self.base, &component)?;
+        let own_limit = table.read("upload_limit", network::upload_limit)?;
         let limits = own_limit.map(Pace::new).into_iter().chain(shared_limit.map(Pace::shared)).collect();
         Ok(SinkConfig {
             name,
-            route: Route { limits, ..route(&mut table, self.base, granted)? },
+            route: Route { limits, ..route },
             batch: table.read("batch", |node| node.count(1..=10_000_000))?,
             interval: table.read("interval", |node| node.duration(Duration::ZERO))?,
             parallel: table.read("parallel", |node| node.count(1..=64))?.unwrap_or(1) as usize,
-            plugin: self.plugin(table)?,
+            plugin: self.with_component(component, table)?,
         })
     }
-}
 
-pub fn address(node: &Node) -> Result<Address, Problem> {
-    let address = Address::parse(node.text()?)
-        .map_err(|why| node.problem(format!("not a usable URL: {why}"), "write it like https://host:port/path"))?;
-    address.hide_secrets();
-    // A reference that gave the whole URL also stands for it without its credentials.
-    if let Some(shown) = Some(output::mask(node.text()?)).filter(|shown| !shown.contains("://")) {
-        output::hide(&address.url(), &shown);
-    }
-    Ok(address)
-}
-
-/// Bytes a second, with or without `/s`.
-pub fn upload_limit(node: &Node) -> Result<u64, Problem> {
-    let bare = node.text().ok().and_then(|text| text.strip_suffix("/s"));
-    let bare = bare.map(|text| Node { value: Value::Plain(text.into()), span: node.span.clone() });
-    bare.as_ref().unwrap_or(node).size(1000..=u64::MAX)
-}
-
-/// The keys that say how to reach `granted`.
-pub fn route(table: &mut Table, base: &Path, granted: Option<Address>) -> Result<Route, Problem> {
-    let proxy = table.read("proxy", |node| match node.text()? {
-        "none" | "" => Ok(ProxyChoice::Direct),
-        text => ProxyChoice::parse(text).map_err(|why| {
-            node.problem(format!("not a usable proxy: {why}"), "write it like http://host:3128, or \"none\"")
-        }),
-    })?;
-    let trust = table.read("ca_file", |node| {
-        let path = base.join(node.text()?);
-        Trust::from_file(&path).map_err(|why| {
-            node.problem(format!("cannot use {}: {why}", path.display()), "name a PEM file of CA certificates")
+    pub fn network_source(Entry { key: name, node, .. }: Entry, base: &Path) -> Result<NetworkSourceConfig, Problem> {
+        let mut table = node.table()?;
+        let text = source::record_rules(&mut table)?;
+        let reader = PluginReader::new(base, text.record_bytes_max);
+        let component = reader.component(&mut table, "source")?;
+        let (route, files) = network::plugin_route(&mut table, base, &component)?;
+        let door = network::door(&mut table, &component, files)?;
+        let mut context = reader.built_in("labels", table.span.clone())?;
+        context.settings = r#"{"context":true}"#.to_owned();
+        Ok(NetworkSourceConfig {
+            source: NetworkSource { name, text },
+            route,
+            door,
+            context,
+            plugin: reader.with_component(component, table)?,
         })
-    })?;
-    let timeout = table.read("timeout", |node| node.duration(Duration::from_millis(100)))?;
-    let plain = Route::to(granted);
-    Ok(Route {
-        proxy: proxy.unwrap_or(plain.proxy),
-        trust: trust.unwrap_or(plain.trust),
-        timeout: timeout.unwrap_or(plain.timeout),
-        ..plain
-    })
+    }
 }
 
 impl SinkConfig {

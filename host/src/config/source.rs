@@ -10,10 +10,15 @@ use serde_json::json;
 
 use super::error::Problem;
 use super::plugin::PluginReader;
-use super::tree::{DAY, Entry, Node, Table};
+use super::tree::{DAY, Entry, Node, Table, Value};
 use super::{Removal, Routing, SourceConfig};
 
 const SWEEP_INTERVAL: Duration = Duration::from_hours(1);
+
+pub fn is_of_files(source: &Node) -> bool {
+    let Value::Table(entries) = &source.value else { return true };
+    entries.iter().find(|entry| entry.key == "use").is_none_or(|entry| entry.node.choice(&["file"]).is_ok())
+}
 
 pub fn source(Entry { key: name, node, .. }: Entry, base: &Path) -> Result<SourceConfig, Problem> {
     files(name, node.table()?, base)
@@ -84,8 +89,18 @@ fn files(name: String, mut table: Table, base: &Path) -> Result<SourceConfig, Pr
     })
 }
 
-fn text_rules(table: &mut Table) -> Result<TextRules, Problem> {
+/// The rules that every kind of source has.
+pub fn record_rules(table: &mut Table) -> Result<TextRules, Problem> {
     let defaults = TextRules::default();
+    let record_bytes_max = table.read("max_record_size", |node| node.size(16..=32 << 20))?;
+    Ok(TextRules {
+        encoding: table.read("encoding", encoding)?.unwrap_or(defaults.encoding),
+        record_bytes_max: record_bytes_max.map_or(defaults.record_bytes_max, |size| size as usize),
+        ..defaults
+    })
+}
+
+fn text_rules(table: &mut Table) -> Result<TextRules, Problem> {
     let preset = table.read("multiline", |node| {
         Ok([Multiline::Java, Multiline::Python][node.choice(&["java", "python"])?].clone())
     })?;
@@ -95,15 +110,8 @@ fn text_rules(table: &mut Table) -> Result<TextRules, Problem> {
             node.problem(format!("not a valid regular expression: {}", why.lines().last().unwrap_or_default()), "")
         }),
     })?;
-    Ok(TextRules {
-        encoding: table.read("encoding", encoding)?.unwrap_or(defaults.encoding),
-        multiline: preset.or(start),
-        multiline_timeout: table.read("multiline_timeout", |node| node.duration(Duration::from_millis(100)))?,
-        record_bytes_max: table
-            .read("max_record_size", |node| node.size(16..=32 << 20))?
-            .map_or(defaults.record_bytes_max, |size| size as usize),
-        ..defaults
-    })
+    let multiline_timeout = table.read("multiline_timeout", |node| node.duration(Duration::from_millis(100)))?;
+    Ok(TextRules { multiline: preset.or(start), multiline_timeout, ..record_rules(table)? })
 }
 
 fn encoding(node: &Node) -> Result<&'static Encoding, Problem> {

@@ -2,13 +2,15 @@
 //! last part waits in a file, because a request states its length before its body.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
 use edgebus_core::disk::{File, IoResultExt};
 use edgebus_core::store::Store;
 use flate2::write::GzEncoder;
 
-use crate::os::SystemFile;
+use crate::locked;
+use crate::os::{SystemDisk, SystemFile};
 
 /// Written to the file, and read back from it, at a time. A body this small never touches the disk.
 const BLOCK_BYTES: usize = 128 << 10;
@@ -30,52 +32,80 @@ pub enum Compression {
 /// because writing over cached pages costs far less than getting new ones.
 pub struct Spill {
     store: Arc<Store>,
-    spare: Mutex<Option<SpillFile>>,
+    spare: Mutex<Vec<Space>>,
 }
 
-struct SpillFile {
+/// A file, which counts towards the quota.
+struct Space {
     store: Arc<Store>,
     file: SystemFile,
     size: u64,
 }
 
+/// Goes back to its [`Spill`] when it is dropped.
+pub struct SpillFile {
+    spill: Arc<Spill>,
+    space: Option<Space>,
+}
+
 impl Spill {
     pub fn new(store: &Arc<Store>) -> Arc<Spill> {
-        Arc::new(Spill { store: store.clone(), spare: Mutex::new(None) })
+        Arc::new(Spill { store: store.clone(), spare: Mutex::default() })
+    }
+
+    /// For a command, which has no buffer to spill beside.
+    pub fn temporary() -> Arc<Spill> {
+        Spill::new(&Store::at(Arc::new(SystemDisk), &std::env::temp_dir()))
     }
 
     /// Gives the disk space back.
     pub fn release(&self) {
-        self.spare().take();
+        locked(&self.spare).clear();
     }
 
-    fn spare(&self) -> MutexGuard<'_, Option<SpillFile>> {
-        crate::locked(&self.spare)
-    }
-
-    fn take(&self) -> io::Result<SpillFile> {
+    pub fn take(self: &Arc<Spill>) -> io::Result<SpillFile> {
         let folder = self.store.root();
         let create = || {
-            Ok(SpillFile {
+            Ok(Space {
                 store: self.store.clone(),
                 file: SystemFile::new(tempfile::tempfile_in(folder).at(folder)?, folder),
                 size: 0,
             })
         };
-        self.spare().take().map_or_else(create, Ok)
+        let space: io::Result<_> = locked(&self.spare).pop().map_or_else(create, Ok);
+        Ok(SpillFile { spill: self.clone(), space: Some(space?) })
     }
 }
 
 impl SpillFile {
-    fn write_at(&mut self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        let growth = (offset + bytes.len() as u64).saturating_sub(self.size);
-        self.size += growth;
-        self.store.count_spill(growth as i64);
-        self.file.write_at(bytes, offset)
+    pub fn write_at(&mut self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        let space = self.space.as_mut().expect("only dropping takes it");
+        let growth = (offset + bytes.len() as u64).saturating_sub(space.size);
+        space.size += growth;
+        space.store.count_spill(growth as i64);
+        space.file.write_at(bytes, offset)
+    }
+
+    pub fn read(&self, part: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.read_into(&mut bytes, part).map(|()| bytes)
+    }
+
+    fn read_into(&self, buffer: &mut Vec<u8>, part: Range<u64>) -> io::Result<()> {
+        let (file, length) =
+            (&self.space.as_ref().expect("only dropping takes it").file, (part.end - part.start) as usize);
+        (file as &dyn File).read_into(buffer, part.start, length)?;
+        if buffer.len() == length { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
 }
 
 impl Drop for SpillFile {
+    fn drop(&mut self) {
+        locked(&self.spill.spare).extend(self.space.take());
+    }
+}
+
+impl Drop for Space {
     fn drop(&mut self) {
         self.store.count_spill(-(self.size as i64));
     }
@@ -95,21 +125,28 @@ impl Payload {
         (self.prefix.len() + self.tail.len()) as u64 + self.spilled
     }
 
-    /// Some of the bytes from `offset` on; none at the end.
-    pub fn block_at<'a>(&'a self, offset: u64, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
-        let Some(offset) = offset.checked_sub(self.prefix.len() as u64) else {
-            return Ok(&self.prefix[offset as usize..]);
+    /// The first bytes of `part`, which must lie within the payload.
+    pub fn first_block<'a>(&'a self, part: &Range<u64>, buffer: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+        let length = (part.end - part.start).min(BLOCK_BYTES as u64);
+        let block = match (part.start.checked_sub(self.prefix.len() as u64), &self.file) {
+            (None, _) => &self.prefix[part.start as usize..],
+            (Some(offset), Some(file)) if offset < self.spilled => {
+                file.read_into(buffer, offset..self.spilled.min(offset + length))?;
+                buffer
+            }
+            (Some(offset), _) => &self.tail[(offset - self.spilled) as usize..],
         };
-        let Some(spill) = self.file.as_ref().filter(|_| offset < self.spilled) else {
-            let rest = &self.tail[(offset - self.spilled) as usize..];
-            return Ok(&rest[..rest.len().min(BLOCK_BYTES)]);
-        };
-        (&spill.file as &dyn File).read_into(
-            buffer,
-            offset,
-            (self.spilled - offset).min(BLOCK_BYTES as u64) as usize,
-        )?;
-        if buffer.is_empty() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(buffer) }
+        Ok(&block[..block.len().min(length as usize)])
+    }
+
+    pub fn visit(&self, mut part: Range<u64>, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
+        let mut buffer = Vec::new();
+        while !part.is_empty() {
+            let block = self.first_block(&part, &mut buffer)?;
+            visit(block);
+            part.start += block.len() as u64;
+        }
+        Ok(())
     }
 
     fn spill(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -144,18 +181,16 @@ impl Write for Payload {
     }
 }
 
-impl Drop for Payload {
-    fn drop(&mut self) {
-        if let Some(file) = self.file.take() {
-            *self.spill.spare() = Some(file);
-        }
-    }
-}
-
 pub enum Body {
     Plain(Payload),
     Gzip(Box<GzEncoder<Payload>>),
-    Snappy { payload: Payload, encoder: Box<snap::raw::Encoder>, raw_bytes: u64 },
+    Snappy {
+        payload: Payload,
+        encoder: Box<snap::raw::Encoder>,
+        raw_bytes: u64,
+    },
+    /// `None` if ending it has failed.
+    Finished(Option<Arc<Payload>>),
 }
 
 impl Body {
@@ -170,6 +205,7 @@ impl Body {
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
+            Body::Finished(_) => Err(io::Error::other("it is finished")),
             Body::Plain(payload) => payload.write_all(bytes),
             Body::Gzip(encoder) => encoder.write_all(bytes),
             // A raw block is its length followed by elements. The length of the whole comes last.
@@ -180,23 +216,16 @@ impl Body {
         }
     }
 
-    pub fn into_bytes(self) -> io::Result<Vec<u8>> {
-        let (payload, mut bytes, mut buffer) = (self.finish()?, Vec::new(), Vec::new());
-        while (bytes.len() as u64) < payload.size() {
-            bytes.extend_from_slice(payload.block_at(bytes.len() as u64, &mut buffer)?);
-        }
-        Ok(bytes)
-    }
-
-    pub fn finish(self) -> io::Result<Payload> {
-        match self {
-            Body::Plain(payload) => Ok(payload),
-            Body::Gzip(encoder) => encoder.finish(),
-            Body::Snappy { mut payload, raw_bytes, .. } => {
-                payload.prefix = varint(raw_bytes);
-                Ok(payload)
-            }
-        }
+    /// Ends it, unless that is done.
+    pub fn finish(&mut self) -> io::Result<Arc<Payload>> {
+        let payload = match std::mem::replace(self, Body::Finished(None)) {
+            Body::Plain(payload) => Arc::new(payload),
+            Body::Gzip(encoder) => Arc::new(encoder.finish()?),
+            Body::Snappy { payload, raw_bytes, .. } => Arc::new(Payload { prefix: varint(raw_bytes), ..payload }),
+            Body::Finished(payload) => payload.ok_or_else(|| io::Error::other("it could not be finished"))?,
+        };
+        *self = Body::Finished(Some(payload.clone()));
+        Ok(payload)
     }
 }
 

@@ -1,6 +1,7 @@
 //! One HTTP/1.1 request and its response, on an open connection.
 
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -44,10 +45,10 @@ pub async fn exchange(
     stream: &mut impl Stream,
     request: Request<()>,
     absolute_form: bool,
-    body: Option<&Payload>,
+    body: Option<(&Payload, Range<u64>)>,
     route: &Route,
 ) -> Result<Reply> {
-    let (head, call) = encode_head(request, absolute_form, body.map(Payload::size))?;
+    let (head, call) = encode_head(request, absolute_form, body.as_ref().map(|(_, part)| part.end - part.start))?;
     let (reader, writer) = smol::io::split(stream);
     let (mut sending, mut receiving) =
         (pin!(send(writer, &head, body, route)), pin!(receive(reader, call, route.response_bytes_max)));
@@ -98,18 +99,18 @@ fn encode_head(
 async fn send(
     mut writer: impl AsyncWrite + Unpin,
     head: &[u8],
-    body: Option<&Payload>,
+    body: Option<(&Payload, Range<u64>)>,
     &Route { timeout, ref limits, .. }: &Route,
 ) -> io::Result<()> {
     const STALL: &str = "the server took no more data";
     within(timeout, STALL, writer.write_all(head)).await?;
-    let (mut offset, mut buffer) = (0, Vec::new());
-    while let Some(block) =
-        body.map(|body| body.block_at(offset, &mut buffer)).transpose()?.filter(|block| !block.is_empty())
-    {
-        let block = pace::admit(limits, block).await;
-        within(timeout, STALL, writer.write_all(block)).await?;
-        offset += block.len() as u64;
+    if let Some((payload, mut rest)) = body {
+        let mut buffer = Vec::new();
+        while !rest.is_empty() {
+            let block = pace::admit(limits, payload.first_block(&rest, &mut buffer)?).await;
+            within(timeout, STALL, writer.write_all(block)).await?;
+            rest.start += block.len() as u64;
+        }
     }
     within(timeout, STALL, writer.flush()).await
 }

@@ -1,5 +1,8 @@
 //! A sink instance's HTTP client: the grant, the proxy and one connection that is kept alive.
 
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -8,7 +11,7 @@ use ureq_proto::http::{self, HeaderName, header};
 
 use super::connect::{Stream, connect};
 use super::exchange::{Reply, exchange};
-use super::{Address, Body, Route};
+use super::{Address, Payload, Route};
 
 /// Firewalls drop idle connections without a word, which would cost a whole timeout.
 const IDLE_MAX: Duration = Duration::from_secs(30);
@@ -23,16 +26,33 @@ const HOST_HEADERS: [HeaderName; 7] = [
     header::PROXY_AUTHORIZATION,
 ];
 
+/// A body, and which of its bytes to send.
+pub type Part = (Arc<Payload>, Range<u64>);
+
 pub struct Request {
     pub method: String,
     pub url: String,
     pub headers: Vec<(String, String)>,
-    pub body: Option<Body>,
+    pub body: Option<Part>,
+}
+
+/// For people, without the values of headers that may be secret.
+impl fmt::Display for Request {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let header = |(name, value): &(String, String)| {
+            let is_secret =
+                ["auth", "cookie", "key", "secret", "token"].iter().any(|word| name.to_lowercase().contains(word));
+            format!("{name}: {}", if is_secret { "***" } else { value })
+        };
+        let headers: Vec<_> = self.headers.iter().map(header).collect();
+        write!(out, "{} {} ({})", self.method, crate::config::mask_secrets(&self.url), headers.join(", "))
+    }
 }
 
 pub struct Client {
     route: Route,
-    idle: Option<(Box<dyn Stream>, Instant)>,
+    /// With where it leads.
+    idle: Option<(Box<dyn Stream>, Address, Instant)>,
 }
 
 impl Client {
@@ -43,10 +63,8 @@ impl Client {
     pub async fn send(&mut self, request: Request) -> Result<Reply> {
         let target =
             Address::parse(&request.url).map_err(anyhow::Error::msg).context("the plugin's URL is not usable")?;
-        let granted = self.route.granted.as_ref().filter(|granted| granted.is_same_origin(&target));
-        let granted =
-            granted.with_context(|| format!("the plugin may not reach {target}; only the sink's `url` is granted"))?;
-        let target = Address { basic_auth: granted.basic_auth.clone(), ..target };
+        let own = self.route.granted.as_ref().filter(|granted| granted.is_same_origin(&target));
+        let target = Address { basic_auth: own.and_then(|own| own.basic_auth.clone()), ..target };
         self.send_to(&target, request).await.with_context(|| target.to_string())
     }
 
@@ -64,19 +82,28 @@ impl Client {
             forwarding_proxy.and_then(|proxy| proxy.basic_auth.clone()).map(|auth| (header::PROXY_AUTHORIZATION, auth)),
         );
 
-        let payload = body.map(Body::finish).transpose().context("cannot store the request's body")?;
-        let mut stream = match self.take_idle().await {
+        let mut stream = match self.take_idle(target).await {
             Some(stream) => stream,
             None => connect(target, proxy.as_ref(), &self.route).await?,
         };
-        let reply = exchange(&mut stream, request, forwarding_proxy.is_some(), payload.as_ref(), &self.route).await?;
-        self.idle = reply.reusable.then(|| (stream, Instant::now()));
+        let reply = exchange(
+            &mut stream,
+            request,
+            forwarding_proxy.is_some(),
+            body.as_ref().map(|(payload, part)| (&**payload, part.clone())),
+            &self.route,
+        )
+        .await?;
+        self.idle = reply.reusable.then(|| (stream, target.clone(), Instant::now()));
         Ok(reply)
     }
 
     /// An idle connection has nothing to read, unless the server has closed it.
-    async fn take_idle(&mut self) -> Option<Box<dyn Stream>> {
-        let (mut stream, _) = self.idle.take().filter(|(_, since)| since.elapsed() < IDLE_MAX)?;
+    async fn take_idle(&mut self, target: &Address) -> Option<Box<dyn Stream>> {
+        let (mut stream, ..) = self
+            .idle
+            .take()
+            .filter(|(_, origin, since)| origin.is_same_origin(target) && since.elapsed() < IDLE_MAX)?;
         smol::future::poll_once(stream.read(&mut [0])).await.is_none().then_some(stream)
     }
 }

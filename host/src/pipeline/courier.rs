@@ -3,12 +3,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use edgebus_core::chunk::GIANT_BYTES;
 use edgebus_core::clock::Tick;
 use edgebus_core::outbox::{Attempt, Outbox, Outcome, SinkState};
 use edgebus_core::store::Store;
@@ -18,9 +17,10 @@ use smol::{LocalExecutor, Timer};
 
 use super::handle::Signals;
 use super::load::Sink;
-use crate::clock;
+use crate::config::App;
 use crate::net::Spill;
 use crate::plugins::SinkInstance;
+use crate::{clock, locked};
 
 /// How long a stopping sink may go on starting requests. What is left waits in the WAL.
 const LAST_REQUESTS: Duration = Duration::from_secs(2);
@@ -37,20 +37,23 @@ pub struct Courier {
 
 impl Courier {
     pub fn start(
-        appid: &str,
+        app: &App,
         sink: Sink,
         state: SinkState,
         store: &Arc<Store>,
         signals: &Arc<Signals>,
     ) -> io::Result<Courier> {
         let ((bell, rung), store, signals) = (smol::channel::bounded(1), store.clone(), signals.clone());
-        let thread = thread::Builder::new().name(appid.to_owned()).spawn(move || {
-            let outbox = RefCell::new(Outbox::new(state, sink.plugin.batching, clock::random()));
+        let quota_bytes = app.quota_bytes;
+        let thread = thread::Builder::new().name(app.id.clone()).spawn(move || {
+            let outbox =
+                Arc::new(Mutex::new(Outbox::new(state, sink.plugin.batching(1, quota_bytes), clock::random())));
             let lanes = (0..sink.parallel).map(|_| Lane { spill: Spill::new(&store), instance: None }).collect();
             let round = Round {
                 sink,
                 store,
                 signals,
+                quota_bytes,
                 outbox,
                 idle: RefCell::new(lanes),
                 ended_at: Cell::default(),
@@ -87,7 +90,9 @@ struct Round {
     sink: Sink,
     store: Arc<Store>,
     signals: Arc<Signals>,
-    outbox: RefCell<Outbox>,
+    quota_bytes: u64,
+    /// The plugin stores its progress there from inside a call.
+    outbox: Arc<Mutex<Outbox>>,
     idle: RefCell<Vec<Lane>>,
     ended_at: Cell<Tick>,
     /// Rung when an attempt ends.
@@ -102,10 +107,10 @@ impl Round {
             if bell.is_closed() {
                 deadline.get_or_insert(now.tick + LAST_REQUESTS);
             }
-            let is_over = deadline.is_some_and(|deadline| now.tick >= deadline || self.outbox.borrow().is_settled());
+            let is_over = deadline.is_some_and(|deadline| now.tick >= deadline || locked(&self.outbox).is_settled());
             let has_lane = !is_over && !self.signals.paused.load(Relaxed) && !self.idle.borrow().is_empty();
             let hurry = deadline.is_some() || self.signals.read_up.load(Relaxed);
-            if let Some(attempt) = has_lane.then(|| self.outbox.borrow_mut().poll(now, hurry)).flatten() {
+            if let Some(attempt) = has_lane.then(|| locked(&self.outbox).poll(now, hurry)).flatten() {
                 let lane = self.idle.borrow_mut().pop().expect("a lane is idle");
                 executor.spawn(self.carry(lane, attempt)).detach();
                 // The plugin's look at these records decides whether the next may go too.
@@ -116,7 +121,7 @@ impl Round {
             if all_idle && deadline.is_some() {
                 break;
             }
-            let mut wake_at = self.outbox.borrow().wake_at(now).filter(|_| has_lane).unwrap_or(now.tick + SLEEP_MAX);
+            let mut wake_at = locked(&self.outbox).wake_at(now).filter(|_| has_lane).unwrap_or(now.tick + SLEEP_MAX);
             let (release_at, (_, pressed)) = (self.ended_at.get() + SPILL_KEPT, self.store.news());
             if now.tick >= release_at || pressed {
                 self.idle.borrow().iter().for_each(|lane| lane.spill.release());
@@ -127,7 +132,7 @@ impl Round {
             let ended = async { _ = self.ended.1.recv().await };
             rung.or(ended).or(async { _ = Timer::after(wake_at - now.tick).await }).await;
         }
-        let backlog = self.outbox.borrow().backlog();
+        let backlog = locked(&self.outbox).backlog();
         if backlog > 0 {
             log::info!("sink {}: {backlog} records stay in the buffer until the next start", self.sink.name);
         }
@@ -135,8 +140,17 @@ impl Round {
 
     async fn carry(&self, mut lane: Lane, mut attempt: Attempt) {
         let (Ok(outcome) | Err(outcome)) = self.try_to_send(&mut lane, &mut attempt).await;
+        // Halves would upload what is done again, under other names.
+        let outcome = match outcome {
+            Outcome::TooLarge(reason) | Outcome::Rejected(reason)
+                if self.sink.plugin.makes_objects && locked(&self.outbox).may_be_sent_in_part(&attempt) =>
+            {
+                Outcome::Retry(reason)
+            }
+            outcome => outcome,
+        };
         let now = clock::now();
-        self.outbox.borrow_mut().finish(attempt, outcome, now);
+        locked(&self.outbox).finish(attempt, outcome, now);
         self.idle.borrow_mut().push(lane);
         self.ended_at.set(now.tick);
         let _ = self.ended.0.try_send(());
@@ -159,19 +173,27 @@ impl Round {
             None => instance.plan().await?,
         };
         attempt.plan = Some(plan.clone());
-        self.outbox.borrow_mut().commit(attempt).map_err(retry)?;
-        instance.begin(&plan, &attempt.records).await?;
+        locked(&self.outbox).commit(attempt).map_err(retry)?;
+        if let Err(not_ready) = instance.begin(&plan, &attempt.records).await? {
+            lane.instance = Some(instance);
+            return Ok(not_ready);
+        }
         let mut is_bloated = false;
         loop {
-            let Some(mut chunk) = self.outbox.borrow_mut().read(attempt).map_err(retry)? else {
+            let Some(mut chunk) = locked(&self.outbox).read(attempt).map_err(retry)? else {
                 break;
             };
-            is_bloated |= chunk.records.data.len() > GIANT_BYTES;
+            is_bloated |= chunk.has_giant();
             let (rejects, ordered) = instance.write(&mut chunk).await?;
-            self.outbox.borrow_mut().written(attempt, &chunk, &rejects, ordered, clock::now()).map_err(retry)?;
+            locked(&self.outbox).written(attempt, &chunk, &rejects, ordered, clock::now()).map_err(retry)?;
         }
-        let is_clear = self.outbox.borrow_mut().clear_to_send(attempt);
-        let outcome = if is_clear { instance.finish().await? } else { Outcome::NotSent };
+        let is_clear = locked(&self.outbox).clear_to_send(attempt);
+        let (outbox, records) = (self.outbox.clone(), attempt.records.clone());
+        let save_plan = Box::new(move |plan| locked(&outbox).save_progress(&records, plan));
+        let (outcome, spread) = if is_clear { instance.finish(save_plan).await? } else { (Outcome::NotSent, None) };
+        if let Some(spread) = spread {
+            locked(&self.outbox).set_batching(self.sink.plugin.batching(spread, self.quota_bytes));
+        }
         // A guest's memory never shrinks, so only a new instance gives back what a giant record took.
         // One that has not sent still holds its body, and with that its spill file.
         lane.instance = (is_clear && !is_bloated).then_some(instance);

@@ -11,6 +11,7 @@ use edgebus_core::store::Store;
 
 use crate::config::App;
 use crate::locked;
+use crate::plugins::Feed;
 
 /// Work for the intake's thread, between two steps.
 pub(super) type Errand = Box<dyn FnOnce(&mut Intake) + Send>;
@@ -23,10 +24,17 @@ pub(super) struct Signals {
     pub read_up: AtomicBool,
     /// Ends the intake's rest.
     pub nudged: AtomicBool,
+    /// One for each network source, once those have started.
+    pub feeds: Mutex<Vec<Arc<Feed>>>,
     store: Mutex<Option<Result<Arc<Store>, String>>>,
 }
 
 impl Signals {
+    pub fn nudge(&self, intake: &Thread) {
+        self.nudged.store(true, Release);
+        intake.unpark();
+    }
+
     pub fn opened(&self, store: Result<Arc<Store>, String>) {
         *locked(&self.store) = Some(store);
     }
@@ -70,6 +78,10 @@ impl Handle {
         answered.recv_timeout(patience).ok()
     }
 
+    pub fn feeds(&self) -> Vec<Arc<Feed>> {
+        locked(&self.signals.feeds).clone()
+    }
+
     pub fn is_paused(&self) -> bool {
         self.signals.paused.load(Relaxed)
     }
@@ -97,7 +109,6 @@ impl Handle {
     }
 
     fn nudge(&self) {
-        self.signals.nudged.store(true, Release);
-        self.thread.unpark();
+        self.signals.nudge(&self.thread);
     }
 }

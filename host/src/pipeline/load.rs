@@ -1,18 +1,21 @@
 //! From an APPID's config to its plugins. Each is started once, so that a mistake in its settings
 //! shows before anything is read.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use edgebus_core::intake::Stage;
 use edgebus_core::tail::FileSource;
 
 use crate::config::{App, Config, PluginConfig, SourceConfig};
-use crate::plugins::{Runtime, SinkPlugin, StageKind, StartError, WasmStage};
+use crate::plugins::{Runtime, SinkPlugin, SourcePlugin, StageKind, StartError, WasmStage};
 
 pub struct Pipeline {
     pub app: App,
     /// How many the config has.
     pub(super) apps: usize,
     pub sources: Vec<FileSource>,
+    pub network_sources: Vec<Arc<SourcePlugin>>,
     pub stages: Vec<Box<dyn Stage>>,
     pub sinks: Vec<Sink>,
 }
@@ -32,7 +35,13 @@ impl Pipeline {
                 SinkPlugin::load(runtime, &app.id, sink).map_err(|error| locate(config, &sink.plugin, error))?;
             sinks.push(Sink { name: sink.name.clone(), plugin, parallel: sink.parallel });
         }
-        Ok(Pipeline { app: app.clone(), apps: config.apps.len(), sources, stages, sinks })
+        let mut network_sources = Vec::new();
+        for source in &app.network_sources {
+            let plugin =
+                SourcePlugin::load(runtime, &app.id, source).map_err(|error| locate(config, &source.plugin, error))?;
+            network_sources.push(Arc::new(plugin));
+        }
+        Ok(Pipeline { app: app.clone(), apps: config.apps.len(), sources, network_sources, stages, sinks })
     }
 }
 
@@ -40,10 +49,16 @@ type Stages = Vec<Box<dyn Stage>>;
 
 /// Also gives the sources, each framed as its parser asks.
 pub fn load_stages(config: &Config, app: &App, runtime: &mut Runtime) -> Result<(Vec<FileSource>, Stages)> {
+    let network_names = app.network_sources.iter().map(|config| config.source.name.clone());
     let names = |wanted: fn(&&SourceConfig) -> bool| -> Vec<_> {
-        app.sources.iter().filter(wanted).map(|source| source.files.name.clone()).collect()
+        app.sources.iter().filter(wanted).map(|source| source.files.name.clone()).chain(network_names.clone()).collect()
     };
     let mut plan = vec![(StageKind::Parser, &app.parser, names(|source| source.routing.is_none()))];
+    plan.extend(
+        app.network_sources
+            .first()
+            .map(|config| (StageKind::Context, &config.context, network_names.clone().collect())),
+    );
     for source in &app.sources {
         let stages = source
             .routing

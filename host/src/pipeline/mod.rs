@@ -1,8 +1,9 @@
-//! One APPID at work: a thread for its intake, and one for each sink. A slow disk, a spinning
+//! One APPID at work: a thread for its intake, and one for each sink and network source. A slow disk, a spinning
 //! plugin or a dead destination therefore holds up only its own thread.
 
 mod courier;
 mod handle;
+mod inlet;
 mod load;
 mod watcher;
 
@@ -19,16 +20,20 @@ use edgebus_core::store::Store;
 use edgebus_core::tail::{FileSource, TailerSettings};
 use edgebus_core::throttle::Throttle;
 pub use handle::Handle;
-pub use load::{Pipeline, load_stages};
+pub use load::{Pipeline, Sink, load_stages};
 
 use self::courier::Courier;
 use self::handle::{Errand, Signals};
+use self::inlet::Inlet;
 use self::watcher::Watcher;
 use crate::clock;
 use crate::config::App;
 use crate::data_dir::{app_folder, pause_file};
+use crate::locked;
 use crate::os::{self, SystemDisk};
+use crate::plugins::{Feed, Mode};
 
+const STOP_POLL: Duration = Duration::from_millis(10);
 const REOPEN_WAIT: Duration = Duration::from_secs(1);
 /// After this many steps without a rest, freed memory is worth giving back.
 const BURST_STEPS: u32 = 8;
@@ -49,7 +54,8 @@ pub fn tailer_settings(sources: Vec<FileSource>, data_dir: &Path, apps: usize) -
 /// The data folder must be locked.
 pub fn open(app: &App, tailer: TailerSettings) -> io::Result<Opened> {
     let store = Store::create(Arc::new(SystemDisk), &app_folder(&tailer.data_dir, &app.id))?;
-    let settings = IntakeSettings { tailer, sinks: app.sink_names(), quota_bytes: app.quota_bytes };
+    let network_sources = app.network_sources.iter().map(|config| config.source.clone()).collect();
+    let settings = IntakeSettings { tailer, network_sources, sinks: app.sink_names(), quota_bytes: app.quota_bytes };
     let (intake, states) = Intake::open(&store, settings, clock::now())?;
     Ok((store, intake, states))
 }
@@ -81,11 +87,19 @@ impl Pipeline {
         if once {
             intake.tailer().read_once();
         }
-        let start = |(sink, state)| {
-            Courier::start(&self.app.id, sink, state, &store, signals).expect("a thread can be started")
-        };
+        let start =
+            |(sink, state)| Courier::start(&self.app, sink, state, &store, signals).expect("a thread can be started");
         let couriers: Vec<_> = self.sinks.into_iter().zip(states).map(start).collect();
-        let mut round = Round { intake, stages: &mut self.stages, watcher: Watcher::start(), signals };
+        let inlets = self.network_sources.into_iter().map(|plugin| {
+            let (shared, intake) = (Arc::downgrade(signals), thread::current());
+            let feed =
+                Arc::new(Feed::new(move || shared.upgrade().into_iter().for_each(|signals| signals.nudge(&intake))));
+            locked(&signals.feeds).push(feed.clone());
+            Inlet::start(&self.app.id, plugin, feed, if once { Mode::Once } else { Mode::Follow })
+                .expect("a thread can be started")
+        });
+        let watcher = Watcher::start(!self.sources.is_empty());
+        let mut round = Round { intake, stages: &mut self.stages, watcher, inlets: inlets.collect(), signals };
         let (mut news, mut busy_steps) = (Default::default(), BURST_STEPS);
         while !signals.stop.load(Relaxed) {
             inbox.try_iter().for_each(|errand| errand(&mut round.intake));
@@ -138,13 +152,15 @@ struct Round<'a> {
     intake: Intake,
     stages: &'a mut [Box<dyn Stage>],
     watcher: Watcher,
+    inlets: Vec<Inlet>,
     signals: &'a Signals,
 }
 
 impl Round<'_> {
     fn step(&mut self, once: bool) -> Pace {
+        self.intake.is_paused = self.signals.paused.load(Relaxed) || self.signals.read_up.load(Relaxed);
+        self.receive();
         let (now, intake) = (clock::now(), &mut self.intake);
-        intake.is_paused = self.signals.paused.load(Relaxed) || self.signals.read_up.load(Relaxed);
         let surveys = now.tick >= intake.survey_at();
         if surveys {
             self.watcher.pass_on(intake.tailer());
@@ -153,14 +169,30 @@ impl Round<'_> {
         if surveys {
             self.watcher.follow(intake.tailer());
         }
-        if once && pace != Pace::Busy && intake.tailer().is_caught_up() {
+        self.inlets.iter_mut().enumerate().for_each(|(index, inlet)| inlet.tell(index, intake));
+        let pace = if self.inlets.iter().all(|inlet| inlet.feed.is_empty()) { pace } else { Pace::Busy };
+        if once && pace != Pace::Busy && intake.tailer().is_caught_up() && self.inlets.iter().all(Inlet::is_finished) {
             intake.is_paused = true;
             self.signals.read_up.store(true, Release);
         }
         pace
     }
 
+    fn receive(&mut self) {
+        self.inlets
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, inlet)| inlet.take_in(index, &mut self.intake, self.stages));
+    }
+
+    /// Network sources go first, since they wait to acknowledge what they have handed over.
     fn stop(mut self) {
+        self.inlets.iter().for_each(|inlet| inlet.feed.stop());
+        while !self.inlets.iter().all(|inlet| inlet.has_ended() && inlet.feed.is_empty()) {
+            self.intake.sync_now(clock::now());
+            self.receive();
+            thread::park_timeout(STOP_POLL);
+        }
         self.watcher.pass_on(self.intake.tailer());
         if let Err(error) = self.intake.stop(self.stages, clock::now()) {
             log::warn!("{error}; the last lines stay in their files until the next start");

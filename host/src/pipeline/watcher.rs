@@ -55,7 +55,7 @@ pub struct Watcher {
 
 impl Watcher {
     /// The calling thread is unparked when there is news.
-    pub fn start() -> Watcher {
+    pub fn start(has_files: bool) -> Watcher {
         let (news, intake) = (Arc::<Mutex<News>>::default(), thread::current());
         let (shared, mut woke_at) = (news.clone(), Instant::now());
         let on_event = move |event| {
@@ -69,10 +69,12 @@ impl Watcher {
                 woke_at = Instant::now();
             }
         };
-        let system = RecommendedWatcher::new(on_event, notify::Config::default().with_event_kinds(EventKindMask::CORE));
-        let system = system
+        let system = has_files.then(|| {
+            RecommendedWatcher::new(on_event, notify::Config::default().with_event_kinds(EventKindMask::CORE))
+        });
+        let system = (system.transpose())
             .inspect_err(|error| log::warn!("no notifications of changed files ({error}); polling alone is slower"))
-            .ok();
+            .unwrap_or_default();
         Watcher { system, watched: BTreeSet::new(), news, warnings: Throttle::new(1, "folders cannot be watched") }
     }
 

@@ -9,21 +9,35 @@ wasmtime::component::bindgen!({
     path: "../wit/0.1.1",
     inline: "
         package edgebus:host;
-        // What every sink has, of any 0.1 contract. Later exports are looked up by name.
+        // Every import, and what each sink of any 0.1 contract exports. Other exports are looked up by name.
         world sink {
             import edgebus:plugin/pipeline@0.1.1;
             import edgebus:plugin/clock@0.1.1;
             import edgebus:plugin/bodies@0.1.1;
             import edgebus:plugin/http@0.1.1;
+            import edgebus:plugin/parts@0.1.1;
+            import edgebus:plugin/objects@0.1.1;
+            import edgebus:plugin/credentials@0.1.1;
+            import edgebus:plugin/tcp@0.1.1;
+            import edgebus:plugin/system@0.1.1;
+            import edgebus:plugin/intake@0.1.1;
             export edgebus:plugin/deliver@0.1.1;
         }",
     world: "edgebus:host/sink",
-    imports: { "edgebus:plugin/http.send": async | trappable, default: trappable },
+    imports: {
+        "edgebus:plugin/http.send": async | trappable,
+        "edgebus:plugin/parts.send": async | trappable,
+        "edgebus:plugin/credentials.aws": async | trappable,
+        "edgebus:plugin/tcp.connect": async | trappable,
+        "edgebus:plugin/tcp.wait": async | trappable,
+        "edgebus:plugin/tcp.[method]connection.write": async | trappable,
+        default: trappable,
+    },
     exports: { default: async },
-    with: { "edgebus:plugin/bodies.body": crate::net::Body },
+    with: { "edgebus:plugin/bodies.body": crate::net::Body, "edgebus:plugin/tcp.connection": crate::net::Connection },
 });
 
-pub use edgebus::plugin::{bodies, clock, http, pipeline, types};
+pub use edgebus::plugin::{bodies, clock, credentials, http, intake, objects, parts, pipeline, system, tcp, types};
 pub use exports::edgebus::plugin::deliver;
 
 /// Moves the chunk's columns into the contract's type without copying them. [`give_back`] undoes it.
@@ -34,13 +48,14 @@ pub fn lend(chunk: &mut Chunk) -> types::Chunk {
         offsets: take(&mut chunk.offsets),
         ids: chunk.ids.as_flattened().to_vec(),
         times: take(&mut chunk.times),
-        context: types::Packed { data: Vec::new(), ends: Vec::new() },
+        context: types::Packed { data: take(&mut chunk.context.data), ends: take(&mut chunk.context.ends) },
     }
 }
 
 pub fn give_back(lent: types::Chunk, chunk: &mut Chunk) {
     (chunk.origin.source, chunk.origin.name) = (lent.origin.source, lent.origin.name);
     (chunk.records, chunk.offsets, chunk.times) = (packed(lent.records), lent.offsets, lent.times);
+    chunk.context = packed(lent.context);
 }
 
 pub fn packed(types::Packed { data, ends }: types::Packed) -> Packed {

@@ -38,7 +38,13 @@ impl Cache {
         Cache { folder, engine_hash: hasher.finish(), used: BTreeSet::new() }
     }
 
-    pub fn load(&mut self, engine: &Engine, component: &config::Component) -> Result<Component> {
+    /// Also gives its SHA-256 in hex, which must be `pin` if there is one.
+    pub fn load(
+        &mut self,
+        engine: &Engine,
+        component: &config::Component,
+        pin: Option<&str>,
+    ) -> Result<(Component, String)> {
         let (name, wasm, sha256) = match component {
             config::Component::BuiltIn(name) => (Some(*name), Vec::new(), built_in(name)?.sha256.to_vec()),
             config::Component::File(path) => {
@@ -47,13 +53,21 @@ impl Cache {
                 (None, wasm, sha256)
             }
         };
-        let key = sha256.iter().map(|byte| format!("{byte:02x}")).collect::<String>()
-            + &format!("-{:016x}", self.engine_hash);
-        if let Some(component) = self.load_stored(engine, &key) {
+        let sha256: String = sha256.iter().map(|byte| format!("{byte:02x}")).collect();
+        ensure!(
+            pin.is_none_or(|pin| pin == sha256),
+            "{component} is not the file that `sha256` pins: its own is {sha256}"
+        );
+        let key = format!("{sha256}-{:016x}", self.engine_hash);
+        Ok((self.load_or_compile(engine, &key, name, &wasm)?, sha256))
+    }
+
+    fn load_or_compile(&mut self, engine: &Engine, key: &str, name: Option<&str>, wasm: &[u8]) -> Result<Component> {
+        if let Some(component) = self.load_stored(engine, key) {
             return Ok(component);
         }
-        let code = compile_in_child(name, &wasm)?;
-        if let Some(component) = self.store(&key, &code).ok().and_then(|()| self.load_stored(engine, &key)) {
+        let code = compile_in_child(name, wasm)?;
+        if let Some(component) = self.store(key, &code).ok().and_then(|()| self.load_stored(engine, key)) {
             return Ok(component);
         }
         // The disk is full, read-only or mounted without the right to execute.
@@ -139,6 +153,12 @@ pub fn compile_to_stdout(name: Option<&str>) -> Result<()> {
             Cow::Owned(wasm)
         }
     };
+    // The two bytes after the version tell the layer.
+    ensure!(
+        !wasm.starts_with(b"\0asm\x01\0\0\0"),
+        "not a usable WebAssembly component: it is a core module, which `edgebus plugin build` or `wasm-tools component new` makes one of"
+    );
+    ensure!(wasm.starts_with(b"\0asm"), "not a usable WebAssembly component: it is no WebAssembly at all");
     let code = super::engine().and_then(|engine| engine.precompile_component(&wasm));
     let code = code.map_err(|error| {
         anyhow!(

@@ -2,9 +2,17 @@
 
 mod bindings;
 mod cache;
+mod contract;
+mod feed;
+mod guest;
+mod network;
+mod objects;
 mod sandbox;
 mod sink;
+mod source;
+mod spool;
 mod stage;
+mod wasi;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,10 +20,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 pub use cache::{checksum, compile_to_stdout};
-pub use sink::{Rehearsal, SinkInstance, SinkPlugin};
+pub use feed::{Feed, Submitted};
+pub use network::Rehearsal;
+pub use sink::{SinkInstance, SinkPlugin};
+pub use source::{Mode, SourcePlugin};
 pub use stage::{StageKind, WasmStage};
 use wasmtime::Engine;
-use wasmtime::component::{Component, ComponentExportIndex};
+use wasmtime::component::Component;
 
 use self::cache::Cache;
 use crate::config;
@@ -60,7 +71,8 @@ fn engine() -> wasmtime::Result<Engine> {
 pub struct Runtime {
     engine: Engine,
     cache: Cache,
-    loaded: BTreeMap<config::Component, Component>,
+    /// Each with its SHA-256, in hex.
+    loaded: BTreeMap<config::Component, (Component, String)>,
 }
 
 impl Runtime {
@@ -76,13 +88,17 @@ impl Runtime {
         Ok(Runtime { cache: Cache::new(cache_folder, &engine), engine, loaded: BTreeMap::new() })
     }
 
-    fn load(&mut self, component: &config::Component) -> Result<Component, StartError> {
-        if !self.loaded.contains_key(component) {
-            let loaded =
-                self.cache.load(&self.engine, component).map_err(|error| StartError::Other(format!("{error:#}")))?;
+    fn load(&mut self, config: &config::PluginConfig) -> Result<Component, StartError> {
+        let (component, pin) = (&config.component, config.sha256.as_deref());
+        // A pin that is not known to hold has the file read again, and checked before it is compiled.
+        if self.loaded.get(component).is_none_or(|(_, sha256)| pin.is_some_and(|pin| pin != sha256)) {
+            let loaded = self
+                .cache
+                .load(&self.engine, component, pin)
+                .map_err(|error| StartError::Other(format!("{error:#}")))?;
             self.loaded.insert(component.clone(), loaded);
         }
-        Ok(self.loaded[component].clone())
+        Ok(self.loaded[component].0.clone())
     }
 
     /// Removes the compiled code that was not loaded.
@@ -94,10 +110,4 @@ impl Runtime {
     pub fn forget_files(&mut self) {
         self.loaded.retain(|component, _| matches!(component, config::Component::BuiltIn(_)));
     }
-}
-
-/// A function of the contract that a component exports, whichever 0.1 version it was built for.
-fn export(component: &Component, interface: &str, function: &str) -> Option<ComponentExportIndex> {
-    let interface = component.get_export_index(None, format!("edgebus:plugin/{interface}@0.1.1").as_str())?;
-    component.get_export_index(Some(&interface), function)
 }

@@ -2,20 +2,23 @@
 
 use std::sync::Arc;
 
-use edgebus_core::chunk::{Chunk, GIANT_BYTES};
+use edgebus_core::chunk::Chunk;
 use edgebus_core::intake::{Output, Stage, StageError};
 use wasmtime::Store;
 use wasmtime::component::{ComponentExportIndex, ComponentType, Func, InstancePre, Lift};
 
 use super::bindings::{self, types};
-use super::sandbox::{Charter, Sandbox, cannot_start, describe, does_not_fit};
-use super::{Runtime, StartError, export};
-use crate::config::PluginConfig;
+use super::contract::export;
+use super::sandbox::{Charter, Sandbox, cannot_start, does_not_fit};
+use super::{Runtime, StartError};
+use crate::config::{Component, PluginConfig};
 
 #[derive(Clone, Copy)]
 pub enum StageKind {
     Parser,
     Route,
+    /// Adds what a network source knows beside a record.
+    Context,
     /// Counted from 1.
     Enricher(usize),
 }
@@ -37,6 +40,8 @@ pub struct WasmStage {
     process: ComponentExportIndex,
     framing: Option<ComponentExportIndex>,
     instance: Option<Instance>,
+    /// The built-ins are tested to make only JSON objects, so their records are not checked again.
+    is_built_in: bool,
     /// The names of the sources whose records it gets.
     pub sources: Vec<String>,
     /// What the contract's `framing` says.
@@ -58,18 +63,16 @@ impl WasmStage {
         let (stage, a_kind, interface) = match kind {
             StageKind::Parser => ("parser".to_owned(), "a parser", "parse"),
             StageKind::Route => ("route".to_owned(), "an enricher", "enrich"),
+            StageKind::Context => ("context".to_owned(), "an enricher", "enrich"),
             StageKind::Enricher(number) => (format!("enricher {number}"), "an enricher", "enrich"),
         };
-        let component = runtime.load(&config.component)?;
+        let component = runtime.load(config)?;
+        let template = Sandbox::link(&component, (a_kind, interface), |_| Ok(()))?;
         let required = |function| {
-            export(&component, interface, function).ok_or_else(|| {
-                does_not_fit(a_kind, wasmtime::format_err!("it does not export edgebus:plugin/{interface}"))
-            })
+            export(&component, interface, function)
+                .ok_or_else(|| does_not_fit(a_kind, wasmtime::format_err!("it does not export {function}")))
         };
         let (configure, process) = (required("configure")?, required("process")?);
-        let template = Sandbox::linker(&runtime.engine)?
-            .instantiate_pre(&component)
-            .map_err(|error| does_not_fit(a_kind, error))?;
         let mut stage = WasmStage {
             charter: Charter::new(appid, stage, config),
             template,
@@ -77,6 +80,7 @@ impl WasmStage {
             process,
             framing: export(&component, "framing", "quoted-separator"),
             instance: None,
+            is_built_in: matches!(config.component, Component::BuiltIn(_)),
             sources: Vec::new(),
             quoted_separator: None,
         };
@@ -101,7 +105,7 @@ impl WasmStage {
                 *instance.get_typed_func::<(&types::Chunk,), (WitOutput,)>(&mut store, self.process)?.func(),
             ))
         };
-        let (configured, process) = start().map_err(cannot_start)?;
+        let (configured, process) = start().map_err(|error| cannot_start(&store, &error))?;
         configured?;
         Ok(Instance { store, process })
     }
@@ -125,11 +129,22 @@ impl Stage for WasmStage {
         let store = Sandbox::fresh_call(&mut instance.store);
         let result = instance.process.typed(&*store).and_then(|process| process.call(store, (&lent,)));
         bindings::give_back(lent, input);
-        let (WitOutput { records, inputs, times, rejects },) =
-            result.map_err(|error| StageError::Failed(describe(&error)))?;
+        let (WitOutput { records, inputs, times, rejects },) = result.map_err(|error| {
+            let sandbox = instance.store.data();
+            let failure = if sandbox.is_out_of_time() { StageError::TimedOut } else { StageError::Failed };
+            failure(sandbox.describe(&error))
+        })?;
         // A guest's memory never shrinks, so only a new instance gives back what a giant record took.
-        self.instance = (input.records.data.len() <= GIANT_BYTES).then_some(instance);
-        Ok(Output { records: bindings::packed(records), inputs, times, rejects: bindings::rejects(rejects) })
+        self.instance = (!input.has_giant()).then_some(instance);
+        let records = bindings::packed(records);
+        // Columns that do not fit together are the intake's to notice.
+        if !self.is_built_in && records.is_valid() {
+            let checked = records.iter().try_for_each(edgebus_record::check);
+            checked.map_err(|fault| {
+                StageError::Failed(format!("the plugin made a record that breaks the contract: {fault}"))
+            })?;
+        }
+        Ok(Output { records, inputs, times, rejects: bindings::rejects(rejects) })
     }
 }
 

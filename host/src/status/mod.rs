@@ -5,6 +5,7 @@ mod files;
 mod letters;
 mod text;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -57,6 +58,8 @@ pub struct AppStatus {
     pub buffer: BufferReport,
     /// `None` if the intake is too busy to say.
     pub files: Option<FilesReport>,
+    /// Those of network sources, by source and then by partition or the like.
+    pub unread_records: BTreeMap<String, BTreeMap<String, u64>>,
     pub dead_letters: Letters,
 }
 
@@ -97,7 +100,21 @@ impl AppStatus {
             .transpose()
             .map(|store| store.map(|store| store.report(&handle.app.sink_names(), clock::now())));
         let buffer = buffer.map(Option::unwrap_or_default);
-        AppStatus { is_paused: handle.is_paused(), ..AppStatus::new(&handle.app.id, Some(&handle.app), buffer, files) }
+        let mut status = AppStatus {
+            is_paused: handle.is_paused(),
+            ..AppStatus::new(&handle.app.id, Some(&handle.app), buffer, files)
+        };
+        for (config, feed) in handle.app.network_sources.iter().zip(handle.feeds()) {
+            let (source, state) = (&config.source.name, feed.state());
+            let problem = |(name, problem): (&String, &String)| {
+                format!("source {}: {problem}", format!("{source} {name}").trim_end())
+            };
+            status.problems.extend(state.problems.iter().map(problem));
+            status
+                .unread_records
+                .insert(source.clone(), state.lags.iter().map(|(name, &lag)| (mask(name), lag)).collect());
+        }
+        status
     }
 
     /// `app` is its config, if it has one.

@@ -34,11 +34,22 @@ fn print_app(app: &AppStatus, is_running: bool, findings: &mut Findings) {
     say(format_args!("APPID {}{state}", app.appid));
     app.problems.iter().for_each(|problem| findings.add("  held up", Err(problem.clone())));
     match &app.files {
+        // An APPID with only network sources.
+        Some(files) if files.file_count == 0 && files.unmatched.is_empty() => {}
         Some(files) => print_files(app, files, findings),
         None if app.quota_bytes.is_some() => {
             findings.add("  files", Ok("not known now: the intake does not answer".to_owned()))
         }
         None => {}
+    }
+    for (source, lags) in &app.unread_records {
+        let (behind, rate) =
+            (lags.values().fold(0, |sum: u64, &lag| sum.saturating_add(lag)), app.buffer.read_bytes_per_second);
+        let text = format!("{} read", count(app.buffer.read_records, "record"))
+            + &some(!lags.is_empty(), || format!("{} behind", HumanCount(behind)));
+        findings
+            .add(&format!("  source {source}"), Ok(text + &some(rate >= 1.0, || format!("{}/s", size(rate as u64)))));
+        lags.iter().for_each(|(name, &lag)| say(format_args!("    {name}: {} behind", HumanCount(lag))));
     }
     let quota = app.quota_bytes.map(|quota| format!(" of {}", size(quota))).unwrap_or_default();
     findings.add("  buffer", Ok(format!("{}{quota}{}", size(app.buffer.wal_bytes), earlier(&app.buffer.last_error))));

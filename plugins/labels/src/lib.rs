@@ -22,6 +22,9 @@ pub struct Settings {
     event_time: Option<String>,
     time_format: Option<String>,
     time_zone: Option<String>,
+    /// The host sets it, for the stage that adds what a network source knows beside each record.
+    #[serde(default)]
+    context: bool,
 }
 
 struct Label {
@@ -41,6 +44,8 @@ struct Label {
 pub struct Labels {
     labels: Vec<Label>,
     has_facts: bool,
+    /// The labels are the members of each record's context.
+    follows_context: bool,
     /// Every label's member, each followed by a comma.
     joined: Vec<u8>,
     /// What a `#type` label makes of records that have no type.
@@ -51,7 +56,7 @@ impl Plugin for Labels {
     type Settings = Settings;
 
     fn new(settings: Settings) -> Result<Self, SettingsError> {
-        let mut all = Labels::default();
+        let mut all = Labels { follows_context: settings.context, ..Labels::default() };
         for (name, value) in settings.labels.iter().flatten() {
             all.add("labels", name, &value.to_string(), None)?;
             if name == "#type" {
@@ -72,7 +77,7 @@ impl Plugin for Labels {
         } else if let Some(key) = format.map(|_| "time_format").or(zone.map(|_| "time_zone")) {
             return Err(SettingsError::new(key, "this has no effect without `event_time`"));
         }
-        if all.labels.is_empty() && settings.labels.is_none() {
+        if all.labels.is_empty() && settings.labels.is_none() && !settings.context {
             return Err(SettingsError::new("", "set `labels`, `hostname`, `file`, `offset` or `event_time`"));
         }
         all.join();
@@ -84,6 +89,9 @@ impl Enricher for Labels {
     fn enrich(&mut self, record: Record<'_>, output: &mut Output) -> Result<(), Reject> {
         if self.has_facts {
             self.learn_facts(record)?;
+        } else if self.follows_context && !self.learn_context(record.context().unwrap_or(b"{}"))? {
+            output.push(record.bytes());
+            return Ok(());
         }
         let record = record.bytes().trim_ascii();
         match self.place_for_all(record) {
@@ -149,6 +157,32 @@ impl Labels {
         }
         self.join();
         Ok(())
+    }
+
+    /// Says whether there are any labels.
+    #[inline(never)]
+    fn learn_context(&mut self, context: &[u8]) -> Result<bool, Reject> {
+        edgebus_record::check(context).map_err(|fault| format!("the source's context is not usable: {fault}"))?;
+        let mut count = 0;
+        for member in members(context) {
+            let member = member?;
+            let (key, earlier) = (member.key(), &self.labels[..count]);
+            if *key == *b"properties" || earlier.iter().any(|label| label.name.as_bytes().eq_ignore_ascii_case(&key)) {
+                continue;
+            }
+            // Most contexts have the names of the one before.
+            if self.labels.get(count).is_none_or(|label| label.name.as_bytes() != &*key) {
+                self.labels.truncate(count);
+                self.add("", &String::from_utf8_lossy(&key), "", None).map_err(|error| error.message)?;
+            }
+            let label = &mut self.labels[count];
+            label.member.truncate(label.value_start);
+            label.member.extend_from_slice(member.value());
+            count += 1;
+        }
+        self.labels.truncate(count);
+        self.join();
+        Ok(count > 0)
     }
 
     /// The usual cases, settled without visiting each field: an event with properties, or a flat

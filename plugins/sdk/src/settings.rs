@@ -41,6 +41,9 @@ impl From<SettingsError> for types::SettingsError {
 }
 
 pub(crate) fn configure<P: Plugin>(settings: &str) -> Result<P, SettingsError> {
+    // The host puts a plugin's last message into the reason for its failure.
+    #[cfg(target_arch = "wasm32")]
+    std::panic::set_hook(Box::new(|panic| crate::pipeline::warning(&panic.to_string().replace('\n', " "))));
     // Errors from a value tree carry no line and column, which would be the JSON's, not the file's.
     let tree: serde_json::Value =
         serde_json::from_str(settings).map_err(|error| SettingsError::new("", error.to_string()))?;

@@ -51,6 +51,7 @@ fn unix_a_time_skips_what_was_written_before_it() {
     pause_ms(1100);
     let time = SystemTime::now() - Duration::from_millis(50);
     site.write("log.2", dated(3, "2999") + &dated(4, "2001"));
+    pause_ms(20);
     site.write("log.3", dated(5, "2001"));
     let time = humantime::format_rfc3339_millis(time);
     logbus.logbus("start --from 2999-01-01").says(2, &["still to come"]);

@@ -33,7 +33,7 @@ fn a_wrong_appid_or_url_is_named() {
     let mistakes = [
         ("APPID=unknown-game".to_owned(), "does not know this APPID"),
         (format!("PUSH_URL={}", url.replace("logbus", "lgobus")), "404; check the URL"),
-        (format!("PUSH_URL={}", url.replace("http", "https")), "does this port speak https?"),
+        (format!("PUSH_URL={}", url.replace("http", "https")), "does this port speak TLS?"),
         ("PUSH_URL=http://127.0.0.1:1/logbus".to_owned(), "cannot connect"),
     ];
     for (line, cause) in mistakes {

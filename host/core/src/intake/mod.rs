@@ -8,6 +8,7 @@
 
 mod chores;
 mod probation;
+mod receive;
 mod recover;
 mod replay;
 mod room;
@@ -18,9 +19,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use probation::RESUME_FILE;
+pub use receive::{NetworkSource, Receipt};
 pub use replay::{Choice, Fate, Sorted};
 pub use room::usable_bytes;
-pub use stages::{Output, Processed, Stage, StageError, process_from};
+pub use stages::{Crashes, Output, Processed, Stage, StageError};
 
 use self::probation::Probation;
 use self::room::Room;
@@ -31,7 +33,7 @@ use crate::store::positions::{self, Checkpoint};
 use crate::store::state::Change;
 use crate::store::wal::{Addition, Wal};
 use crate::store::{Store, damage};
-use crate::tail::{Tailer, TailerSettings, Wish};
+use crate::tail::{Reading, Tailer, TailerSettings, Wish};
 use crate::throttle::Throttle;
 
 /// The least time between surveys, and the most between syncs. Lines that arrive within it share
@@ -46,6 +48,7 @@ const LAST_CHUNKS_MAX: usize = 64;
 
 pub struct IntakeSettings {
     pub tailer: TailerSettings,
+    pub network_sources: Vec<NetworkSource>,
     pub sinks: Vec<String>,
     pub quota_bytes: u64,
 }
@@ -59,7 +62,13 @@ pub struct Intake {
     checkpoint: u64,
     /// A segment has begun, and nothing may follow until its checkpoint is stored.
     checkpoint_due: Option<Checkpoint>,
+    /// The tailer's, then the network's.
     sources: Vec<Probation>,
+    network_sources: Vec<NetworkSource>,
+    crashes: Crashes,
+    failed_syncs: u64,
+    /// Something unsynced has come from a file. Records from the network can wait for the next survey.
+    has_read_files: bool,
     /// Those with a journal, configured or not.
     sinks: Vec<String>,
     /// The state of `sources` or `sinks` is not in the WAL.
@@ -106,10 +115,16 @@ impl Intake {
             Ok(false) => {}
             Err(error) => self.fail(&error, now),
         }
-        if let Err(error) = self.sync() {
-            self.fail(&error, now);
+        if self.has_read_files {
+            self.sync_now(now);
         }
-        Pace::Idle { by: if self.tailer.is_restless() { self.survey_at } else { now.tick + IDLE_PERIOD } }
+        Pace::Idle {
+            by: if self.tailer.is_restless() || self.wal.unsynced_bytes() > 0 {
+                self.survey_at
+            } else {
+                now.tick + IDLE_PERIOD
+            },
+        }
     }
 
     /// Takes in the last lines, multi-line records that were waiting included.
@@ -138,6 +153,14 @@ impl Intake {
     }
 
     fn fail(&mut self, error: &io::Error, now: Now) {
+        if let Some(verdict) = &self.crashes.verdict {
+            let message = format!(
+                "reading is paused: {verdict}. Mend it and reload, or run `edgebus resume` to set the records aside"
+            );
+            if self.store.shared().activity.failing_sources.insert(String::new(), message.clone()).is_none() {
+                return log::error!("{message}");
+            }
+        }
         self.retry_at = Some(now.tick + ERROR_WAIT);
         let mut shared = self.store.shared();
         (shared.pressed, shared.activity.write_error) = (true, Some(error.to_string()));
@@ -153,46 +176,63 @@ impl Intake {
     /// Says whether there may be more to do at once.
     fn take_in(&mut self, stages: &mut [Box<dyn Stage>], wish: Wish, now: Now) -> io::Result<bool> {
         self.save_changes(now)?;
-        if self.is_paused || !self.tailer.has_unread() {
-            let mut shared = self.store.shared();
-            (shared.pressed, shared.activity.write_error, shared.activity.no_room) = (false, None, None);
+        if self.is_paused || self.is_broken() || !self.tailer.has_unread() {
+            // Otherwise `has_room_for` keeps these up to date.
+            if self.is_paused || self.network_sources.is_empty() {
+                let mut shared = self.store.shared();
+                (shared.pressed, shared.activity.write_error, shared.activity.no_room) = (false, None, None);
+            }
             return Ok(false);
         }
         if !self.room.is_free(&self.store, self.wal.bytes(), now.tick)? {
             return Ok(false);
         }
-        let Some(reading) = self.tailer.next(wish, now.tick) else { return Ok(false) };
-        let (source, span, step, records) = (reading.source, reading.span, reading.step.clone(), reading.chunk.len());
-        let processed = Processed::of(reading, stages).map_err(io::Error::other)?;
+        let Some(Reading { source, raw, span, step }) = self.tailer.next(wish, now.tick) else { return Ok(false) };
+        let size = (raw.chunk.len() as u64, span.to - span.from);
+        let processed = Processed::of(raw, stages, &mut self.crashes).map_err(io::Error::other)?;
         if !self.is_foreseen(source, &processed) {
             self.sync()?;
             self.tailer.commit(step);
             return self.look_ahead(source, processed, stages, now).map(|()| true);
         }
-        let (failed, passed) = (processed.leading_failures(), processed.has_pass());
-        let Processed { chunk, letters, dropped, .. } = processed;
-
-        let path = chunk.origin.name.clone();
-        let used_before = self.wal.bytes() + self.dead_letters.size();
-        self.dead_letters.append(&chunk.origin, letters, now)?;
-        let changes = vec![self.tailer.change_after(&step)];
-        let compress = self.room.is_worth_saving(self.wal.bytes() + chunk.records.data.len() as u64);
-        self.wal.append(Addition { chunk, span: Some(span), changes, compress }, self.dead_letters.size(), now)?;
+        let position =
+            Addition { span: Some(span), changes: vec![self.tailer.change_after(&step)], ..Addition::default() };
+        self.store_processed(source, processed, position, size, now)?;
         self.tailer.commit(step);
-        self.judge(source, failed, passed);
-        self.room.spend((self.wal.bytes() + self.dead_letters.size()).saturating_sub(used_before));
-        self.count(path, records as u64, span.to - span.from, dropped, now);
-        if self.retry_at.take().is_some() {
-            self.errors.log(now.tick, log::Level::Info, "the buffer works again, and reading has resumed");
-        }
+        self.has_read_files = true;
         Ok(true)
     }
 
-    fn count(&self, path: String, records: u64, bytes: u64, dropped: Vec<(String, u64)>, now: Now) {
+    /// A plugin fails on everything.
+    fn is_broken(&self) -> bool {
+        self.crashes.verdict.is_some()
+    }
+
+    /// `records` and `bytes` are what the source gave.
+    fn store_processed(
+        &mut self,
+        source: usize,
+        processed: Processed,
+        position: Addition,
+        (records, bytes): (u64, u64),
+        now: Now,
+    ) -> io::Result<()> {
+        let (failed, passed) = (processed.leading_failures(), processed.has_pass());
+        let Processed { chunk, letters, dropped, .. } = processed;
+        let (origin, used_before) = (chunk.origin.name.clone(), self.wal.bytes() + self.dead_letters.size());
+        self.dead_letters.append(&chunk.origin, letters, now)?;
+        let compress = self.room.is_worth_saving(self.wal.bytes() + chunk.records.data.len() as u64);
+        self.wal.append(Addition { chunk, compress, ..position }, self.dead_letters.size(), now)?;
+        self.judge(source, failed, passed);
+        self.room.spend((self.wal.bytes() + self.dead_letters.size()).saturating_sub(used_before));
+        if self.retry_at.take().is_some() {
+            self.errors.log(now.tick, log::Level::Info, "the buffer works again, and reading has resumed");
+        }
         let activity = &mut self.store.shared().activity;
-        activity.add_read(path, bytes, now.tick);
+        activity.add_read(origin, bytes, now.tick);
         (activity.read_records, activity.write_error) = (activity.read_records + records, None);
         dropped.into_iter().for_each(|(stage, records)| *activity.dropped.entry(stage).or_default() += records);
+        Ok(())
     }
 
     /// Leaves the WAL ready for one more entry, with all that is known about files synced.
@@ -222,12 +262,13 @@ impl Intake {
     }
 
     fn sync(&mut self) -> io::Result<()> {
+        self.has_read_files = false;
         if self.wal.unsynced_bytes() == 0 {
             return Ok(());
         }
         if let Err(error) = self.wal.sync() {
             self.tailer.roll_back();
-            self.others_unsaved = true;
+            (self.others_unsaved, self.failed_syncs) = (true, self.failed_syncs + 1);
             return Err(error);
         }
         self.tailer.synced();
@@ -272,6 +313,9 @@ impl Intake {
                 log::error!("it is not known which lines the WAL held at offset {offset:016x}; they may be lost");
             }
             spans.extend(lost);
+            if !self.network_sources.is_empty() {
+                log::error!("any records from the network that the WAL held at offset {offset:016x} are lost");
+            }
         }
         for span in spans {
             if !self.tailer.redo(span) {

@@ -7,6 +7,7 @@ use super::stages::Processed;
 use super::{Intake, Stage};
 use crate::clock::Now;
 use crate::disk::IoResultExt;
+use crate::store::dead_letters::Letter;
 use crate::store::state::SourceState;
 use crate::tail::Wish;
 
@@ -39,10 +40,6 @@ impl Intake {
         now: Now,
     ) -> io::Result<()> {
         let earlier = self.sources[source].state.failures.unwrap_or(0);
-        let example = first
-            .letters
-            .first()
-            .map(|letter| format!("{}, offset {}: {}", first.chunk.origin.name, letter.offset, letter.reason));
         let (mut ahead, mut passed, mut result) = (first.leading_failures(), first.has_pass(), Ok(()));
         for _ in 0..FAILURES_MAX {
             let wish = Wish { only_source: Some(source), stopping: false };
@@ -51,29 +48,46 @@ impl Intake {
             else {
                 break;
             };
-            self.tailer.commit(reading.step.clone());
-            match Processed::of(reading, stages) {
+            self.tailer.commit(reading.step);
+            match Processed::of(reading.raw, stages, &mut self.crashes) {
                 Ok(next) => (ahead, passed) = (ahead + next.leading_failures(), next.has_pass()),
                 Err(reason) => (passed, result) = (true, Err(io::Error::other(reason))),
             }
         }
         self.tailer.roll_back();
-        let probation = &mut self.sources[source];
         if earlier + ahead < FAILURES_MAX {
-            probation.foreseen = ahead;
-            return result;
+            self.sources[source].foreseen = ahead;
+        } else {
+            self.pause(source, &first);
+            self.tailer.pause_and_rewind(source);
         }
+        result
+    }
+
+    /// A network source cannot be read ahead, so it is paused at the chunk that reaches the limit.
+    /// Says whether the chunk may be stored.
+    pub(super) fn pass_or_pause(&mut self, source: usize, processed: &Processed) -> bool {
+        let earlier = self.sources[source].state.failures;
+        let passes = earlier.is_none_or(|earlier| earlier + processed.leading_failures() < FAILURES_MAX);
+        if !passes {
+            self.pause(source, processed);
+        }
+        passes
+    }
+
+    fn pause(&mut self, source: usize, example: &Processed) {
+        let probation = &mut self.sources[source];
         (probation.paused, probation.state.failures, self.others_unsaved) = (true, Some(0), true);
+        let place =
+            |letter: &Letter| format!("{}, offset {}: {}", example.chunk.origin.name, letter.offset, letter.reason);
         let message = format!(
             "source {} is paused: its first {FAILURES_MAX} records all fail ({}). Fix its config and restart or reload, \
              and it starts over; or run `edgebus resume` to set them aside and go on",
             probation.name,
-            example.unwrap_or_default(),
+            example.letters.first().map(place).unwrap_or_default(),
         );
         log::error!("{message}");
         self.store.shared().activity.failing_sources.insert(probation.name.clone(), message);
-        self.tailer.pause_and_rewind(source);
-        result
     }
 
     /// Counts what a stored reading says about its source.
@@ -89,7 +103,8 @@ impl Intake {
     pub(super) fn resume_if_asked(&mut self) -> io::Result<()> {
         // A request waits only for a pause that may be about to happen, not for some later mistake.
         let is_undecided = |source: &Probation| source.state.failures.is_some() && !source.paused;
-        if self.tailer.has_unread() && self.sources.iter().any(is_undecided) {
+        let file_sources = self.sources.len() - self.network_sources.len();
+        if !self.is_broken() && self.tailer.has_unread() && self.sources[..file_sources].iter().any(is_undecided) {
             return Ok(());
         }
         let request = self.store.root().join(RESUME_FILE);
@@ -97,10 +112,13 @@ impl Intake {
             return Ok(());
         }
         self.store.disk.remove(&request).at(&request)?;
+        self.crashes.forgive();
+        self.store.shared().activity.failing_sources.clear();
         for (index, source) in self.sources.iter_mut().enumerate().filter(|(_, source)| source.paused) {
             (source.paused, source.state.failures, self.others_unsaved) = (false, None, true);
-            self.tailer.resume(index);
-            self.store.shared().activity.failing_sources.remove(&source.name);
+            if index < file_sources {
+                self.tailer.resume(index);
+            }
             log::info!("source {} has resumed", source.name);
         }
         Ok(())

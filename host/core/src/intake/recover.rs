@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::probation::Probation;
 use super::room::Room;
-use super::{Intake, IntakeSettings};
+use super::{Crashes, Intake, IntakeSettings, NetworkSource};
 use crate::clock::{Now, Tick};
 use crate::outbox::SinkState;
 use crate::store::dead_letters::DeadLetters;
@@ -99,7 +99,7 @@ impl Intake {
 
     /// Also gives the state of each sink in `settings`, in that order.
     pub fn open(store: &Arc<Store>, settings: IntakeSettings, now: Now) -> io::Result<(Intake, Vec<SinkState>)> {
-        let IntakeSettings { tailer, sinks, quota_bytes } = settings;
+        let IntakeSettings { tailer, network_sources, sinks, quota_bytes } = settings;
         Wal::discover(store)?;
         let has_run = store.has_run()?;
         let mut journals = BTreeMap::new();
@@ -135,7 +135,12 @@ impl Intake {
         }
         states.sort_by_key(|state| sinks.iter().position(|sink| *sink == state.name));
 
-        let sources = replay.start_sources(source_names, has_run, now);
+        let mut sources = replay.start_sources(source_names, has_run, now);
+        sources.extend(network_sources.iter().map(|NetworkSource { name, .. }| {
+            let state =
+                replay.sources.remove(name).unwrap_or(SourceState { started_ns: now.unix_ns(), failures: Some(0) });
+            Probation { name: name.clone(), state, foreseen: 0, paused: false }
+        }));
         store.shared().damage_noted = true;
         let intake = Intake {
             store: store.clone(),
@@ -145,6 +150,10 @@ impl Intake {
             checkpoint_due: None,
             wal,
             sources,
+            network_sources,
+            crashes: Crashes::default(),
+            failed_syncs: 0,
+            has_read_files: false,
             sinks: all_sinks,
             others_unsaved: true,
             room: Room::new(quota_bytes),

@@ -8,7 +8,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::stages::{self, Processed};
+use super::stages::{self, Crashes, Processed};
 use super::{Intake, Stage};
 use crate::chunk::{CHUNK_BYTES, CHUNK_RECORDS_MAX, Chunk, NO_TIME, Origin};
 use crate::clock::Now;
@@ -147,7 +147,7 @@ impl Sorting<'_> {
 
     fn part(&mut self, letter: StoredLetter<'static>, bytes: Vec<u8>, line: Vec<u8>) -> io::Result<()> {
         let (file, continues) = (letter.file.to_string(), letter.continues);
-        let bytes_max = self.intake.tailer.rules_of(&letter.source).record_bytes_max;
+        let bytes_max = self.intake.rules_of(&letter.source).record_bytes_max;
         let mut long_line = self.long_lines.remove(&file).unwrap_or_else(|| {
             let fate = (self.choice.includes(&letter) && letter.record_id().is_some()).then_some(self.fate);
             self.sorted.taken += u64::from(fate == Some(Fate::Purge));
@@ -186,8 +186,10 @@ impl Sorting<'_> {
         }
         // These have the file's own bytes, which a mended `encoding` may now decode.
         let is_undecoded = letter.stage == "source" || (letter.stage == "parser" && str::from_utf8(bytes).is_err());
-        let decoded = is_undecoded.then(|| self.intake.tailer.rules_of(&letter.source).decode(bytes)).flatten();
+        let decoded = is_undecoded.then(|| self.intake.rules_of(&letter.source).decode(bytes));
+        let decoded = decoded.and_then(|(text, is_decoded)| is_decoded.then_some(text));
         let (chunk, _) = &mut self.chunk;
+        chunk.push_context(letter.context.as_deref().map(str::as_bytes));
         chunk.records.push(decoded.as_deref().unwrap_or(bytes));
         chunk.offsets.push(letter.offset);
         chunk.ids.extend(letter.record_id());
@@ -211,7 +213,7 @@ impl Sorting<'_> {
                 .unwrap_or(self.stages.len()),
         };
         let Processed { chunk, letters, .. } =
-            stages::process_from(self.stages, first, chunk).map_err(io::Error::other)?;
+            stages::process_from(self.stages, first, chunk, &mut Crashes::forgiving()).map_err(io::Error::other)?;
         self.sorted.refused_again += letters.len() as u64;
         intake.dead_letters.append(&chunk.origin, letters, self.now)?;
         if chunk.is_empty() {

@@ -1,12 +1,16 @@
 //! Runs a chunk through the parser and the enrichers, trusting nothing that they return.
 
-use crate::chunk::{Chunk, Packed, Reject, rejects_are_valid, sibling_id};
+use crate::chunk::{Chunk, Oversized, Packed, Raw, Reject, rejects_are_valid, sibling_id};
 use crate::store::dead_letters::Letter;
-use crate::tail::{LongLinePart, Reading};
+
+/// As many as pause a source that fails from its start.
+const CRASHES_MAX: u32 = 1000;
+/// Finding a record on which a plugin spins takes seconds, so fewer of those are waited for.
+const CRASHES_PER_TIMEOUT: u32 = 100;
 
 /// A parser or an enricher.
 pub trait Stage: Send {
-    /// As dead letters give it: `parser`, `route` or `enricher N`.
+    /// As dead letters give it: `parser`, `route`, `context` or `enricher N`.
     fn name(&self) -> &str;
     /// Whether it is one of this source's stages.
     fn takes(&self, _source: &str) -> bool {
@@ -28,8 +32,41 @@ pub struct Output {
 pub enum StageError {
     /// The plugin failed on this input, so a record may be at fault.
     Failed(String),
+    /// The same, by running out of time.
+    TimedOut(String),
     /// The plugin cannot be started, which no record is to blame for.
     Unavailable(String),
+}
+
+/// Tells a plugin that fails on everything from one that fails on some records.
+#[derive(Default)]
+pub struct Crashes {
+    /// The stage that failed last, and how often since it last worked.
+    run: (String, u32),
+    /// A person has said to set the records of this run aside.
+    is_forgiven: bool,
+    /// Why nothing more is to be read.
+    pub(super) verdict: Option<String>,
+}
+
+impl Crashes {
+    /// For records that are known to have failed before.
+    pub(super) fn forgiving() -> Crashes {
+        Crashes { is_forgiven: true, ..Crashes::default() }
+    }
+
+    fn count(&mut self, stage: &str, weight: u32, reason: &str) -> Result<(), String> {
+        let earlier = if self.run.0 == stage { self.run.1 } else { 0 };
+        self.run = (stage.to_owned(), earlier.saturating_add(weight));
+        if self.run.1 < CRASHES_MAX || self.is_forgiven {
+            return Ok(());
+        }
+        Err(self.verdict.insert(format!("the {stage} fails on every record: {reason}")).clone())
+    }
+
+    pub(super) fn forgive(&mut self) {
+        self.is_forgiven |= self.verdict.take().is_some();
+    }
 }
 
 /// What is left of a chunk after all stages, and what they set aside.
@@ -43,17 +80,17 @@ pub struct Processed {
 }
 
 impl Processed {
-    /// Fails only if a plugin cannot be started.
-    pub fn of(reading: Reading, stages: &mut [Box<dyn Stage>]) -> Result<Processed, String> {
-        let Reading { chunk, undecoded, long_line, .. } = reading;
-        let mut processed = process_from(stages, 0, chunk)?;
+    /// Fails only if a plugin cannot be started, or fails on everything.
+    pub fn of(raw: Raw, stages: &mut [Box<dyn Stage>], crashes: &mut Crashes) -> Result<Processed, String> {
+        let Raw { chunk, undecoded, oversized } = raw;
+        let mut processed = process_from(stages, 0, chunk, crashes)?;
         for (offset, bytes) in undecoded {
             let is_its = |letter: &&mut Letter| letter.offset == offset && letter.stage == "parser";
             if let Some(letter) = processed.letters.iter_mut().find(is_its) {
                 letter.bytes = bytes;
             }
         }
-        processed.letters.extend(long_line.map(long_line_letter));
+        processed.letters.extend(oversized.into_iter().map(long_line_letter));
         Ok(processed)
     }
 
@@ -73,29 +110,44 @@ impl Processed {
     }
 }
 
-fn long_line_letter(LongLinePart { id, offset, bytes, continues, record_bytes_max }: LongLinePart) -> Letter {
+fn long_line_letter(Oversized { id, offset, bytes, continues, record_bytes_max }: Oversized) -> Letter {
     let reason = format!("the line is longer than {record_bytes_max} bytes, the source's `max_record_size`");
-    Letter { id, stage: "source".to_owned(), offset, event_time_us: None, reason, bytes, continues }
+    Letter { id, stage: "source".to_owned(), offset, event_time_us: None, context: None, reason, bytes, continues }
 }
 
 /// Passes over the stages before the one at `first`.
-pub fn process_from(stages: &mut [Box<dyn Stage>], first: usize, mut chunk: Chunk) -> Result<Processed, String> {
+pub fn process_from(
+    stages: &mut [Box<dyn Stage>],
+    first: usize,
+    mut chunk: Chunk,
+    crashes: &mut Crashes,
+) -> Result<Processed, String> {
     let source = chunk.origin.source.clone();
     let mut processed =
         Processed { chunk: Chunk::default(), letters: Vec::new(), dropped: Vec::new(), first_filtered: None };
     let own = stages.iter_mut().enumerate().filter(|(_, stage)| stage.takes(&source));
     for (number, (index, stage)) in own.enumerate() {
-        if index >= first && !chunk.is_empty() {
-            chunk = apply(&mut **stage, number, chunk, &mut processed)?;
+        let has_work = if stage.name() == "context" { !chunk.context.data.is_empty() } else { !chunk.is_empty() };
+        if index >= first && has_work {
+            chunk = apply(&mut **stage, number, chunk, &mut processed, crashes)?;
         }
     }
     Ok(Processed { chunk, ..processed })
 }
 
 /// After a failure, halves the chunk until the record at fault is alone.
-fn apply(stage: &mut dyn Stage, number: usize, mut input: Chunk, processed: &mut Processed) -> Result<Chunk, String> {
-    let reason = match stage.process(&mut input) {
+fn apply(
+    stage: &mut dyn Stage,
+    number: usize,
+    mut input: Chunk,
+    processed: &mut Processed,
+    crashes: &mut Crashes,
+) -> Result<Chunk, String> {
+    let (reason, weight) = match stage.process(&mut input) {
         Ok(output) if output.is_valid(input.len()) => {
+            if crashes.run.0 == stage.name() {
+                (crashes.run, crashes.is_forgiven) = Default::default();
+            }
             if let Some(first) = output.dropped(input.len()).next() {
                 processed.dropped.push((stage.name().to_owned(), output.dropped(input.len()).count() as u64));
                 let filtered = (number > 0).then(|| input.offsets[first as usize]);
@@ -109,29 +161,30 @@ fn apply(stage: &mut dyn Stage, number: usize, mut input: Chunk, processed: &mut
             );
             return Ok(output.into_chunk(input, number));
         }
-        Ok(_) => "the plugin returned columns that do not fit together".to_owned(),
-        Err(StageError::Failed(reason)) => reason,
+        Ok(_) => ("the plugin returned columns that do not fit together".to_owned(), 1),
+        Err(StageError::Failed(reason)) => (reason, 1),
+        Err(StageError::TimedOut(reason)) => (reason, CRASHES_PER_TIMEOUT),
         Err(StageError::Unavailable(reason)) => {
             return Err(format!("the {} cannot be started: {reason}", stage.name()));
         }
     };
     if input.len() == 1 {
+        crashes.count(stage.name(), weight, &reason)?;
         processed.letters.push(Letter::new(&input, 0, stage.name(), &reason));
         return Ok(input.slice(0..0));
     }
     let middle = input.len() / 2;
     let (first, second) = (input.slice(0..middle), input.slice(middle..input.len()));
     drop(input);
-    let mut output = apply(stage, number, first, processed)?;
-    output.append(apply(stage, number, second, processed)?);
+    let mut output = apply(stage, number, first, processed, crashes)?;
+    output.append(apply(stage, number, second, processed, crashes)?);
     Ok(output)
 }
 
 impl Output {
     fn is_valid(&self, inputs: usize) -> bool {
-        let Packed { data, ends } = &self.records;
-        ends.is_sorted()
-            && ends.last().map_or(0, |&end| end as usize) == data.len()
+        let ends = &self.records.ends;
+        self.records.is_valid()
             && self.inputs.len() == ends.len()
             && self.inputs.is_sorted()
             && self.inputs.last().is_none_or(|&last| (last as usize) < inputs)
@@ -156,7 +209,14 @@ impl Output {
             ids.extend((1..siblings.len() as u64).map(|index| sibling_id(id, stage, index)));
         }
         let inherits_times = self.times.is_empty() && !input.times.is_empty();
+        let mut context = Packed::default();
+        // The stage after the parser adds it to the records.
+        if stage == 0 && !input.context.data.is_empty() {
+            self.inputs.iter().for_each(|index| context.push(input.context(from(index)).unwrap_or_default()));
+        }
         Chunk {
+            context,
+            arrival_ms: 0,
             offsets: self.inputs.iter().map(|index| input.offsets[from(index)]).collect(),
             times: if inherits_times {
                 self.inputs.iter().map(|index| input.times[from(index)]).collect()
@@ -207,7 +267,7 @@ mod tests {
             chunk.ids.push([index as u8; 16]);
         }
         let Processed { chunk, letters, .. } =
-            process_from(&mut [Box::new(Doubler), Box::new(Doubler)], 0, chunk).unwrap();
+            process_from(&mut [Box::new(Doubler), Box::new(Doubler)], 0, chunk, &mut Crashes::default()).unwrap();
         assert_eq!(chunk.records.data, b"aaaabbbbcccc");
         assert_eq!(chunk.ids.iter().collect::<BTreeSet<_>>().len(), 12);
         assert_eq!(letters.iter().map(|letter| letter.offset).collect::<Vec<_>>(), [1, 3]);

@@ -205,6 +205,25 @@ impl Outbox {
         self.save()
     }
 
+    /// Stores a plan that says how much of the batch is done.
+    pub fn save_progress(&mut self, records: &Range<u64>, plan: Vec<u8>) -> io::Result<()> {
+        let batch = self.schedule.batch_mut(records.start);
+        if batch.records == *records {
+            batch.plan = Some(plan);
+        }
+        self.save()
+    }
+
+    /// Whether the attempt's batch has ever been cleared for sending.
+    pub fn may_be_sent_in_part(&mut self, attempt: &Attempt) -> bool {
+        self.schedule.batch_mut(attempt.records.start).screened
+    }
+
+    /// For the batches that are not closed yet.
+    pub fn set_batching(&mut self, batching: Batching) {
+        self.batching = batching;
+    }
+
     /// The attempt's next records.
     pub fn read(&mut self, attempt: &mut Attempt) -> io::Result<Option<Chunk>> {
         let end = self.absences.first().map_or(self.store.news().0, |absence| absence.from.offset);

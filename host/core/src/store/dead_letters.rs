@@ -32,6 +32,7 @@ pub struct Letter {
     pub stage: String,
     pub offset: u64,
     pub event_time_us: Option<i64>,
+    pub context: Option<String>,
     pub reason: String,
     pub bytes: Vec<u8>,
     /// The next letter for this file holds more of the same line.
@@ -45,6 +46,7 @@ impl Letter {
             stage: stage.to_owned(),
             offset: chunk.offsets[index],
             event_time_us: chunk.time(index),
+            context: chunk.context(index).map(|context| String::from_utf8_lossy(context).into_owned()),
             reason: reason.chars().take(REASON_CHARS_MAX).collect(),
             bytes: chunk.records.get(index).to_vec(),
             continues: false,
@@ -63,6 +65,7 @@ impl Letter {
             generation: origin.generation.map(|generation| format!("{generation:016x}")),
             offset: self.offset,
             event_time_us: self.event_time_us,
+            context: self.context.as_deref().map(Into::into),
             reason: (&self.reason).into(),
             continues: self.continues,
             content: Content::of(&self.bytes),

@@ -44,7 +44,7 @@ use std::sync::Arc;
 
 pub use multiline::Multiline;
 pub use pattern::Pattern;
-pub use read::{LongLinePart, Reading};
+pub use read::Reading;
 pub use removal::{OldFile, series_of};
 pub use text::TextRules;
 pub use turns::Wish;

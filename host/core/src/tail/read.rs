@@ -6,7 +6,7 @@ use super::Tailer;
 use super::content::{Content, Ending};
 use super::text::{Cutter, Lines, More};
 use super::track::Rest;
-use crate::chunk::{CHUNK_BYTES, CHUNK_RECORDS_MAX, Chunk, GIANT_BYTES, Id, Origin, file_record_id};
+use crate::chunk::{CHUNK_BYTES, CHUNK_RECORDS_MAX, Chunk, GIANT_BYTES, Origin, Oversized, Raw, file_record_id};
 use crate::clock::Tick;
 use crate::store::state::{Generation, Mark, Progress, Span};
 
@@ -17,10 +17,7 @@ const HOLE: [u8; 8] = [0; 8];
 /// Records from one file, and the file's position after them.
 pub struct Reading {
     pub source: usize,
-    pub chunk: Chunk,
-    /// For the records that did not decode, their offset and their bytes as the file has them.
-    pub undecoded: Vec<(u64, Vec<u8>)>,
-    pub long_line: Option<LongLinePart>,
+    pub raw: Raw,
     pub span: Span,
     pub step: Step,
 }
@@ -31,15 +28,6 @@ pub struct Step {
     generation: Generation,
     progress: Progress,
     rest: Rest,
-}
-
-/// A line that is too long comes in parts, so that its length costs no memory.
-pub struct LongLinePart {
-    pub id: Id,
-    pub offset: u64,
-    pub bytes: Vec<u8>,
-    pub continues: bool,
-    pub record_bytes_max: usize,
 }
 
 pub struct Inflating {
@@ -197,20 +185,23 @@ impl Tailer {
             name: track.location.to_string(),
             generation: Some(generation),
         };
-        let long_line = taken.long_part.map(|(length, continues)| LongLinePart {
+        let long_line = taken.long_part.map(|(length, continues)| Oversized {
             id: file_record_id(generation, from, &input[..length]),
             offset: from,
             bytes: input[..length].to_vec(),
             continues,
             record_bytes_max: rules.record_bytes_max,
         });
+        let undecoded = undecoded.into_iter().map(|(index, place)| (offsets[index], input[place].to_vec())).collect();
         Ok(Some(Reading {
             source,
-            undecoded: undecoded.into_iter().map(|(index, place)| (offsets[index], input[place].to_vec())).collect(),
-            chunk: Chunk { origin, records, offsets, ids, times: Vec::new() },
             // A long line goes to dead letters, so the WAL has none of it to lose.
             span: Span { generation, from, to: if long_line.is_some() { from } else { taken.end.offset } },
-            long_line,
+            raw: Raw {
+                chunk: Chunk { origin, records, offsets, ids, ..Chunk::default() },
+                undecoded,
+                oversized: Vec::from_iter(long_line),
+            },
             step: Step { generation, progress, rest },
         }))
     }

@@ -53,10 +53,11 @@ impl TextRules {
         self.quoted_separator.as_deref().filter(|_| self.multiline.is_none()).map(str::as_bytes)
     }
 
-    /// A record's bytes as UTF-8, if they are in the source's encoding.
-    pub fn decode(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+    /// A whole record as UTF-8, and whether all of it could be decoded.
+    pub fn decode(&self, bytes: &[u8]) -> (Vec<u8>, bool) {
         let mut text = Vec::new();
-        Cutter::new(self, bytes).decode(bytes, &mut text).then_some(text)
+        let is_decoded = Cutter::new(self, bytes).decode(bytes, &mut text);
+        (text, is_decoded)
     }
 }
 

@@ -92,8 +92,11 @@ impl Collector {
             TailerSettings { sources: vec![source], data_dir: "/data".into(), open_files_max, seed: random.u64(..) };
         let sinks = (0..settings.sinks).map(|sink| sink.to_string()).collect();
         let store = Store::create(Arc::new(disk.clone()), Path::new(APP_FOLDER))?;
-        let (intake, states) =
-            Intake::open(&store, IntakeSettings { tailer, sinks, quota_bytes: settings.quota_bytes }, now)?;
+        let (intake, states) = Intake::open(
+            &store,
+            IntakeSettings { tailer, network_sources: Vec::new(), sinks, quota_bytes: settings.quota_bytes },
+            now,
+        )?;
         let is_notified = random.u8(..4) > 0;
         trace!("started: {open_files_max} open files, notified {is_notified}");
         let sink = |state| {

@@ -101,5 +101,7 @@ pub(super) fn decode_body(header: &Header, body: &[u8]) -> Option<Chunk> {
         offsets: sums(columns.offsets, u64::wrapping_add),
         ids: ids.as_chunks().0.to_vec(),
         times: sums(columns.times, i64::wrapping_add),
+        context: Packed::default(),
+        arrival_ms: header.written_ms,
     })
 }
