@@ -73,7 +73,7 @@ impl Plugin for Labels {
             return Err(SettingsError::new(key, "this has no effect without `event_time`"));
         }
         if all.labels.is_empty() && settings.labels.is_none() {
-            return Err(SettingsError::new("", "set `labels`, `hostname`, `file`, `offset` or `event_time`"));
+            return Err(SettingsError::new("", "missing key `labels`, `hostname`, `file`, `offset` or `event_time`"));
         }
         all.join();
         Ok(all)
