@@ -109,6 +109,8 @@ pub struct Chunk {
     pub times: Vec<i64>,
     /// It is added to the records before they reach the WAL.
     pub context: Packed,
+    /// The first lines of its file, for a parser that goes by a header.
+    pub file_start: Vec<u8>,
     /// When it entered the WAL, once it has.
     pub arrival_ms: u64,
 }
@@ -162,6 +164,7 @@ impl Chunk {
             origin: self.origin.clone(),
             records: self.records.slice(range.clone()),
             context: if self.context.ends.is_empty() { Packed::default() } else { self.context.slice(range.clone()) },
+            file_start: self.file_start.clone(),
             arrival_ms: self.arrival_ms,
             offsets: self.offsets[range.clone()].to_vec(),
             ids: self.ids[range.clone()].to_vec(),

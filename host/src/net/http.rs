@@ -45,7 +45,13 @@ impl fmt::Display for Request {
             format!("{name}: {}", if is_secret { "***" } else { value })
         };
         let headers: Vec<_> = self.headers.iter().map(header).collect();
-        write!(out, "{} {} ({})", self.method, crate::config::mask_secrets(&self.url), headers.join(", "))
+        write!(
+            out,
+            "{} {} ({})",
+            self.method,
+            crate::config::mask_secrets(&crate::output::mask(&self.url)),
+            headers.join(", ")
+        )
     }
 }
 

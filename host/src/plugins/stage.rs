@@ -5,7 +5,7 @@ use std::sync::Arc;
 use edgebus_core::chunk::Chunk;
 use edgebus_core::intake::{Output, Stage, StageError};
 use wasmtime::Store;
-use wasmtime::component::{ComponentExportIndex, ComponentType, Func, InstancePre, Lift};
+use wasmtime::component::{ComponentExportIndex, ComponentType, Func, InstancePre, Lift, TypedFunc};
 
 use super::bindings::{self, types};
 use super::contract::export;
@@ -39,6 +39,7 @@ pub struct WasmStage {
     configure: ComponentExportIndex,
     process: ComponentExportIndex,
     framing: Option<ComponentExportIndex>,
+    file_start: Option<ComponentExportIndex>,
     instance: Option<Instance>,
     /// The built-ins are tested to make only JSON objects, so their records are not checked again.
     is_built_in: bool,
@@ -51,6 +52,7 @@ pub struct WasmStage {
 struct Instance {
     store: Store<Sandbox<()>>,
     process: Func,
+    file_start: Option<TypedFunc<(Vec<u8>,), (bool,)>>,
 }
 
 impl WasmStage {
@@ -79,6 +81,7 @@ impl WasmStage {
             configure,
             process,
             framing: export(&component, "framing", "quoted-separator"),
+            file_start: export(&component, "framing", "file-start"),
             instance: None,
             is_built_in: matches!(config.component, Component::BuiltIn(_)),
             sources: Vec::new(),
@@ -100,14 +103,28 @@ impl WasmStage {
                     instance.get_typed_func(&mut store, framing)?.call(&mut store, ())?;
                 self.quoted_separator = separator.filter(|separator| !separator.is_empty());
             }
-            Ok((
-                configured,
-                *instance.get_typed_func::<(&types::Chunk,), (WitOutput,)>(&mut store, self.process)?.func(),
-            ))
+            let file_start = self.file_start.map(|export| instance.get_typed_func(&mut store, export)).transpose()?;
+            let process = *instance.get_typed_func::<(&types::Chunk,), (WitOutput,)>(&mut store, self.process)?.func();
+            Ok((configured, process, file_start))
         };
-        let (configured, process) = start().map_err(|error| cannot_start(&store, &error))?;
+        let (configured, process, file_start) = start().map_err(|error| cannot_start(&store, &error))?;
         configured?;
-        Ok(Instance { store, process })
+        Ok(Instance { store, process, file_start })
+    }
+}
+
+impl Instance {
+    fn process(&mut self, input: &mut Chunk) -> wasmtime::Result<WitOutput> {
+        let store = Sandbox::fresh_call(&mut self.store);
+        let matters =
+            self.file_start.map(|function| function.call(&mut *store, (input.file_start.clone(),))).transpose()?;
+        if matters != Some((true,)) {
+            input.file_start.clear();
+        }
+        let lent = bindings::lend(input);
+        let result = self.process.typed(&*store).and_then(|process| process.call(store, (&lent,)));
+        bindings::give_back(lent, input);
+        result.map(|(output,)| output)
     }
 }
 
@@ -125,11 +142,7 @@ impl Stage for WasmStage {
             Some(instance) => instance,
             None => self.instantiate().map_err(|error| StageError::Unavailable(error.to_string()))?,
         };
-        let lent = bindings::lend(input);
-        let store = Sandbox::fresh_call(&mut instance.store);
-        let result = instance.process.typed(&*store).and_then(|process| process.call(store, (&lent,)));
-        bindings::give_back(lent, input);
-        let (WitOutput { records, inputs, times, rejects },) = result.map_err(|error| {
+        let WitOutput { records, inputs, times, rejects } = instance.process(input).map_err(|error| {
             let sandbox = instance.store.data();
             let failure = if sandbox.is_out_of_time() { StageError::TimedOut } else { StageError::Failed };
             failure(sandbox.describe(&error))

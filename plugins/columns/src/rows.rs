@@ -61,6 +61,8 @@ pub struct Rows {
     table: Table,
     /// How a cell of a header or of a blank row can start. Nearly every other row has a cell that does not.
     header_initials: Stops,
+    /// Each column's cell, if the file's header has them in another order than the schema.
+    order: Option<Vec<usize>>,
 }
 
 impl Rows {
@@ -75,12 +77,29 @@ impl Rows {
                 || initials.iter().any(|initial| initial.eq_ignore_ascii_case(&byte))
         });
         let (separator, table) = (Separator::new("separator", separator)?, Table::new(columns, settings)?);
-        Ok(Rows { separator, table, header_initials })
+        Ok(Rows { separator, table, header_initials, order: None })
+    }
+
+    /// Looks for a header among a file's first `lines`, and says whether its order is not the schema's.
+    pub fn follow_header(&mut self, lines: &[u8]) -> bool {
+        let (lines, columns) = (String::from_utf8_lossy(lines), self.table.columns());
+        let order_in = |line: &str| {
+            let names =
+                || line.split(self.separator.text()).map(|name| name.trim_ascii().trim_matches('"').trim_ascii());
+            let order: Vec<_> =
+                columns.iter().map(|column| names().position(|name| column.is_called(name))).collect::<Option<_>>()?;
+            (names().count() == order.len() && (0..order.len()).all(|cell| order.contains(&cell))).then_some(order)
+        };
+        self.order = lines.lines().find_map(order_in).filter(|order| !order.is_sorted());
+        self.order.is_some()
     }
 
     /// As [`Table::push`], for any number of cells. Skips a header, and a row without values.
     #[inline]
     pub fn push(&mut self, line: &str, text: &str, cells: &[Cell], output: &mut Output) -> Result<(), Reject> {
+        let order = self.order.as_ref().filter(|order| order.len() == cells.len());
+        let reordered: Option<Vec<_>> = order.map(|order| order.iter().map(|&cell| cells[cell].clone()).collect());
+        let cells = reordered.as_deref().unwrap_or(cells);
         let is_data = |cell: &Cell| !cell.is_empty() && !self.header_initials.contains(text.as_bytes()[cell.start]);
         let is_plain = cells.len() == self.table.columns().len() && cells.len() > 1 && cells.iter().any(is_data);
         if !is_plain && !self.has_data(line, text, cells)? {
@@ -149,8 +168,8 @@ fn is_header(columns: &[Column], names: &[&str]) -> Result<bool, Reject> {
         return Ok(false);
     }
     Err(format!(
-        "the header has the columns in another order: column {} is `{}`, but `{}` in the schema. Rows are read in \
-         the schema's order, so change that to the file's",
+        "this header has the columns in another order than the rows before it: column {} is `{}`, not `{}`. Only a \
+         header within the file's first KiB sets the order, so the rows after this one may be misread",
         index + 1,
         names[index],
         columns[index].name

@@ -47,6 +47,10 @@ impl Parser for Csv {
     fn quoted_separator(&self) -> Option<String> {
         Some(self.rows.separator.text().to_owned())
     }
+
+    fn file_start(&mut self, lines: &[u8]) -> bool {
+        self.rows.follow_header(lines)
+    }
 }
 
 impl Csv {

@@ -50,7 +50,7 @@ fn a_reason_names_the_cause() {
     check(
         THREE,
         &[
-            ("name,#id,n", "another order: column 1 is `name`, but `#id` in the schema"),
+            ("name,#id,n", "another order than the rows before it: column 1 is `name`, not `#id`"),
             ("a;b;1,5", "seems to have ';' between its columns"),
             ("'a';'b';1", "seems to have ';' between its columns"),
             ("a\tb\t1", r"seems to have '\t'"),

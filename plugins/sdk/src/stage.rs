@@ -19,6 +19,12 @@ pub trait Parser: Plugin {
     fn quoted_separator(&self) -> Option<String> {
         None
     }
+
+    /// Comes before each run of lines, with the first lines of their file, as far as they fit in
+    /// 1 KiB. Says whether those change how the lines are read, as a header can.
+    fn file_start(&mut self, _lines: &[u8]) -> bool {
+        false
+    }
 }
 
 /// Turns a JSON object into any number of JSON objects.
@@ -106,6 +112,10 @@ impl<P: Parser> parse::Guest for StageExport<P> {
 impl<P: Parser> framing::Guest for StageExport<P> {
     fn quoted_separator() -> Option<String> {
         with_instance(|plugin: &mut P| plugin.quoted_separator())
+    }
+
+    fn file_start(lines: Vec<u8>) -> bool {
+        with_instance(|plugin: &mut P| plugin.file_start(&lines))
     }
 }
 

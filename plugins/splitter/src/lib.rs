@@ -33,6 +33,10 @@ impl Parser for Splitter {
         self.rows.separator.split(line.as_bytes(), 0, |cell| self.cells.push(cell));
         self.rows.push(line, line, &self.cells, output)
     }
+
+    fn file_start(&mut self, lines: &[u8]) -> bool {
+        self.rows.follow_header(lines)
+    }
 }
 
 edgebus_sdk::export_parser!(Splitter);

@@ -172,3 +172,39 @@ fn a_mistake_in_a_parsers_settings_stops_the_start() {
     let refusal = parsing("use = 'regex'\npattern = '(a)(?=b)'\nschema = 'a int'", "").refusal();
     assert!(refusal.contains("at character 4: lookahead and lookbehind are not supported"), "{refusal}");
 }
+
+#[test]
+fn each_files_header_gives_its_order_through_a_restart_and_a_replay() {
+    let site = Site::tailing("*");
+    let configure = |kind: &str| {
+        let parser = format!("[app.game.parser]\nuse = 'csv'\nschema = 'from string, to string, n {kind}'");
+        site.configure("paths = ['logs/*']", &format!("te_format = false\n{parser}"));
+    };
+    configure("int");
+    site.write("a.csv", "from,to,n\nA,B,1\n");
+    site.write("b.csv", "\u{feff}\"N\",\"To\",From\r\n2,B,A\r\n");
+    site.run("run --once").says(0, &[]);
+    site.write("b.csv", "3,B,A\r\n4.5,B,A\r\n");
+    site.run("run --once").says(1, &["1 record set aside"]);
+    configure("float");
+    site.run("dead-letters replay").says(0, &[]);
+    site.run("run --once").says(0, &[]);
+    let mut records = site.receiver.records();
+    records.sort();
+    assert_eq!(records, ["1", "2", "3", "4.5"].map(|n| format!(r#"{{"from":"A","to":"B","n":{n}}}"#)));
+}
+
+#[test]
+fn a_quoted_cell_that_is_written_in_two_halves_stays_whole_through_a_stop() {
+    let site = Site::tailing("*");
+    site.configure(
+        "paths = ['logs/*']",
+        "te_format = false\n[app.game.parser]\nuse = 'csv'\nschema = 'seq int, note string'",
+    );
+    site.write("a.csv", "0,plain\n1,\"first\n");
+    site.expect(site.start(), 0..1);
+    site.write("a.csv", "\nsecond\"\n2,\"stray\n3,\"next\"\n");
+    site.expect(site.start(), [0, 1, 3]);
+    assert_eq!(site.receiver.values()[1]["note"], "first\n\nsecond");
+    assert_eq!(site.dead_letters("intake")[0]["record"], "2,\"stray");
+}

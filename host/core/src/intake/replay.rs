@@ -180,9 +180,11 @@ impl Sorting<'_> {
         };
         let (chunk, stage) = &self.chunk;
         let is_full = chunk.records.data.len() + bytes.len() > CHUNK_BYTES || chunk.len() >= CHUNK_RECORDS_MAX;
-        if is_full || chunk.origin != origin || *stage != letter.stage {
+        let file_start = letter.file_start.as_deref().unwrap_or_default().as_bytes();
+        if is_full || chunk.origin != origin || chunk.file_start != file_start || *stage != letter.stage {
             self.append()?;
-            self.chunk = (Chunk { origin, ..Chunk::default() }, letter.stage.to_string());
+            self.chunk =
+                (Chunk { origin, file_start: file_start.to_vec(), ..Chunk::default() }, letter.stage.to_string());
         }
         // These have the file's own bytes, which a mended `encoding` may now decode.
         let is_undecoded = letter.stage == "source" || (letter.stage == "parser" && str::from_utf8(bytes).is_err());

@@ -16,7 +16,7 @@ pub trait Stage: Send {
     fn takes(&self, _source: &str) -> bool {
         true
     }
-    /// Leaves `input` as it was. After [`StageError::Failed`], the next call gets a fresh instance.
+    /// Leaves `input` as it was, but empties a `file_start` that makes no difference. After [`StageError::Failed`], the next call gets a fresh instance.
     fn process(&mut self, input: &mut Chunk) -> Result<Output, StageError>;
 }
 
@@ -112,7 +112,17 @@ impl Processed {
 
 fn long_line_letter(Oversized { id, offset, bytes, continues, record_bytes_max }: Oversized) -> Letter {
     let reason = format!("the line is longer than {record_bytes_max} bytes, the source's `max_record_size`");
-    Letter { id, stage: "source".to_owned(), offset, event_time_us: None, context: None, reason, bytes, continues }
+    Letter {
+        id,
+        stage: "source".to_owned(),
+        offset,
+        event_time_us: None,
+        context: None,
+        file_start: None,
+        reason,
+        bytes,
+        continues,
+    }
 }
 
 /// Passes over the stages before the one at `first`.
@@ -216,6 +226,7 @@ impl Output {
         }
         Chunk {
             context,
+            file_start: Vec::new(),
             arrival_ms: 0,
             offsets: self.inputs.iter().map(|index| input.offsets[from(index)]).collect(),
             times: if inherits_times {

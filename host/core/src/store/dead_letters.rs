@@ -33,6 +33,7 @@ pub struct Letter {
     pub offset: u64,
     pub event_time_us: Option<i64>,
     pub context: Option<String>,
+    pub file_start: Option<String>,
     pub reason: String,
     pub bytes: Vec<u8>,
     /// The next letter for this file holds more of the same line.
@@ -47,6 +48,7 @@ impl Letter {
             offset: chunk.offsets[index],
             event_time_us: chunk.time(index),
             context: chunk.context(index).map(|context| String::from_utf8_lossy(context).into_owned()),
+            file_start: (!chunk.file_start.is_empty()).then(|| String::from_utf8_lossy(&chunk.file_start).into_owned()),
             reason: reason.chars().take(REASON_CHARS_MAX).collect(),
             bytes: chunk.records.get(index).to_vec(),
             continues: false,
@@ -66,6 +68,7 @@ impl Letter {
             offset: self.offset,
             event_time_us: self.event_time_us,
             context: self.context.as_deref().map(Into::into),
+            file_start: self.file_start.as_deref().map(Into::into),
             reason: (&self.reason).into(),
             continues: self.continues,
             content: Content::of(&self.bytes),

@@ -32,6 +32,8 @@ pub struct StoredLetter<'a> {
     pub event_time_us: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context: Option<Cow<'a, str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_start: Option<Cow<'a, str>>,
     pub reason: Cow<'a, str>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continues: bool,

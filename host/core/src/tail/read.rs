@@ -198,7 +198,14 @@ impl Tailer {
             // A long line goes to dead letters, so the WAL has none of it to lose.
             span: Span { generation, from, to: if long_line.is_some() { from } else { taken.end.offset } },
             raw: Raw {
-                chunk: Chunk { origin, records, offsets, ids, ..Chunk::default() },
+                chunk: Chunk {
+                    origin,
+                    records,
+                    offsets,
+                    ids,
+                    file_start: cutter.whole_lines(head),
+                    ..Chunk::default()
+                },
                 undecoded,
                 oversized: Vec::from_iter(long_line),
             },

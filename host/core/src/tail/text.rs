@@ -145,6 +145,17 @@ impl<'a> Cutter<'a> {
         line
     }
 
+    /// As UTF-8, each ending in a line feed.
+    pub fn whole_lines(self, mut input: &[u8]) -> Vec<u8> {
+        let mut lines = Vec::new();
+        while let Some(end) = self.line_end(input) {
+            self.decode(self.without_line_end(&input[..end]), &mut lines);
+            lines.push(b'\n');
+            input = &input[end..];
+        }
+        lines
+    }
+
     pub fn cut(self, input: &[u8], more: More) -> Lines {
         let mut lines = Lines::default();
         lines.records.data.reserve(input.len());

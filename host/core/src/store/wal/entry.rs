@@ -102,6 +102,7 @@ pub(super) fn decode_body(header: &Header, body: &[u8]) -> Option<Chunk> {
         ids: ids.as_chunks().0.to_vec(),
         times: sums(columns.times, i64::wrapping_add),
         context: Packed::default(),
+        file_start: Vec::new(),
         arrival_ms: header.written_ms,
     })
 }
