@@ -11,7 +11,7 @@ use edgebus_core::store::dead_letters::Letter;
 use edgebus_core::tail::{FileSource, Pattern};
 
 use super::Paths;
-use crate::config::App;
+use crate::config::{App, resolve_folder};
 use crate::output::{Findings, count, say};
 use crate::pipeline::Pipeline;
 use crate::status;
@@ -41,7 +41,7 @@ impl Preview {
         let file = self.path.as_deref().map(readable_file).transpose()?;
         let mut apps = config.apps_named(self.appid.as_deref())?;
         if let Some(file) = &file {
-            let reads_it = |app: &&App| app.sources.iter().any(|source| source.files.wants(file));
+            let reads_it = |app: &&App| app.sources.iter().any(|source| reads(&source.files, file));
             apps = if apps.iter().any(reads_it) {
                 apps.into_iter().filter(reads_it).collect()
             } else {
@@ -101,7 +101,7 @@ impl Preview {
 
 /// The source that would read the file, or else the first, with only that file.
 fn in_place_of_source(file: &Path, pipeline: &Pipeline) -> FileSource {
-    let (name, text) = match pipeline.sources.iter().find(|source| source.wants(file)).or(pipeline.sources.first()) {
+    let (name, text) = match pipeline.sources.iter().find(|source| reads(source, file)).or(pipeline.sources.first()) {
         Some(FileSource { name, text, .. }) => (name, text),
         None => (&pipeline.app.network_sources[0].source.name, &pipeline.app.network_sources[0].source.text),
     };
@@ -114,10 +114,20 @@ fn in_place_of_source(file: &Path, pipeline: &Pipeline) -> FileSource {
     }
 }
 
+/// A pattern may lead to the file through `..` or a link.
+fn reads(source: &FileSource, file: &Path) -> bool {
+    source.patterns.iter().any(|pattern| {
+        let root = resolve_folder(&pattern.root().join("name")).map(|path| path.with_file_name(""));
+        root.ok()
+            .and_then(|root| file.strip_prefix(root).ok())
+            .is_some_and(|rest| source.wants(&pattern.root().join(rest)))
+    })
+}
+
 fn readable_file(path: &Path) -> Result<PathBuf> {
     let metadata = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(metadata.is_file(), "{} is not a file", path.display());
-    crate::config::resolve_folder(path).map_err(Into::into)
+    resolve_folder(path).map_err(Into::into)
 }
 
 /// Each place is shown only the first time.

@@ -73,6 +73,14 @@ fn a_wrong_pattern_or_schema_is_named() {
 }
 
 #[test]
+fn a_named_file_is_tried_as_the_appid_that_reads_it() {
+    let logbus = Installation::unpack();
+    logbus.configure("APPID=one,two\nTAIL_FILE=../logs/a*,../logs/b*");
+    logbus.site.append("b.log", 0..1);
+    assert!(!logbus.logbus("-path b.log").says(0, &["APPID two"]).text.contains("APPID one"));
+}
+
+#[test]
 fn a_preview_shows_what_is_then_sent_and_moves_nothing() {
     let logbus = Installation::unpack();
     let site = &logbus.site;
