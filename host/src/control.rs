@@ -2,6 +2,7 @@
 //! system admits only the data folder's owner and administrators.
 
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
@@ -19,12 +20,14 @@ use crate::os::{self, Listener, SystemDisk};
 const REQUEST_BYTES_MAX: u64 = 64 << 10;
 /// A collector takes the lock just before it listens, and other commands hold it for a moment.
 const LISTEN_WAIT: Duration = Duration::from_secs(2);
+const ANSWER_WAIT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(20);
 
 #[derive(Deserialize, Serialize)]
 pub enum Request {
     /// Answers with the process id.
     Ping,
+    Setup,
     Status {
         files_max: usize,
     },
@@ -39,6 +42,25 @@ pub enum Request {
         choice: Choice,
         fate: Fate,
     },
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct Setup {
+    /// Whoever ran it, and not `start` or a service manager, decides when it runs again.
+    pub is_in_foreground: bool,
+    pub metrics: Option<SocketAddr>,
+}
+
+impl Request {
+    fn patience(&self) -> Duration {
+        match self {
+            // These wait for requests in flight.
+            Request::Reload | Request::SortOutLetters { .. } => Duration::MAX,
+            // It counts the dead letters.
+            Request::Status { .. } => ANSWER_WAIT * 6,
+            _ => ANSWER_WAIT,
+        }
+    }
 }
 
 /// A failure of the collector's, ready to print.
@@ -113,13 +135,12 @@ pub fn ask<T: DeserializeOwned>(data_dir: &Path, request: &Request) -> Result<Op
             Err(_) => thread::sleep(RETRY),
         }
     };
-    let mut line = serde_json::to_string(request)? + "\n";
-    let exchanged = stream
-        .write_all(std::mem::take(&mut line).as_bytes())
-        .and_then(|()| BufReader::new(stream).read_line(&mut line));
-    if !exchanged.is_ok_and(|length| length > 0) {
-        bail!("the collector ended before it answered");
-    }
+    let question = serde_json::to_string(request)? + "\n";
+    let exchange =
+        move || stream.write_all(question.as_bytes()).ok().and_then(|()| BufReader::new(stream).lines().next()?.ok());
+    let line = crate::unless_slower(request.patience(), exchange)
+        .context("the collector does not answer; it may be suspended or stuck on a disk, and killing it loses nothing")?
+        .context("the collector ended before it answered")?;
     let answer: Result<T, String> =
         serde_json::from_str(&line).context("the running collector is another version; restart it")?;
     Ok(Some(answer.map_err(Refusal)?))

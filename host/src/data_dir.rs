@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use edgebus_core::disk::{Disk, IoResultExt};
+use edgebus_core::disk::{Disk, File as _, IoResultExt};
 use edgebus_core::store::{FORMAT, FORMAT_WITH_REPLAYS, Store};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::os::{self, SystemDisk};
+use crate::os::{self, SystemDisk, SystemFile};
 
 const NOT_IN_FOLDER_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 /// Commands that ask whether the folder is in use hold its lock for a moment.
@@ -20,7 +20,7 @@ const LOCK_WAIT: Duration = Duration::from_millis(500);
 pub struct DataDir {
     root: PathBuf,
     /// The system releases it however the process ends.
-    _lock: File,
+    lock: SystemFile,
 }
 
 pub fn app_folder(root: &Path, appid: &str) -> PathBuf {
@@ -85,7 +85,7 @@ impl DataDir {
             "the data folder {} was written by a newer edgebus, which alone can read it; run that version",
             root.display()
         );
-        let data_dir = DataDir { root: root.to_owned(), _lock: lock };
+        let data_dir = DataDir { root: root.to_owned(), lock: SystemFile::new(lock, root) };
         if stored.is_err() {
             // On a full or read-only disk the pipelines say what is wrong, and wait.
             let _ = data_dir.set_format(FORMAT);
@@ -98,6 +98,11 @@ impl DataDir {
         let path = self.root.join("format");
         let file = SystemDisk.create(&path).at(&path)?;
         file.write_at(format!("{format}\n").as_bytes(), 0).and_then(|()| file.sync()).at(&path)
+    }
+
+    /// Another collector could then start, and send everything a second time.
+    pub fn is_gone(&self) -> bool {
+        self.lock.stat().is_ok_and(|stat| stat.deleted) || fs::exists(self.root.join("lock")).is_ok_and(|is| !is)
     }
 
     pub fn root(&self) -> &Path {

@@ -20,7 +20,8 @@ mod trial;
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
 
 fn main() -> ExitCode {
     os::tune_allocator();
@@ -37,6 +38,13 @@ fn describe(error: &anyhow::Error) -> String {
         true => output::mask(&error.root_cause().to_string()),
         false => output::one_line(format_args!("error: {error:#}")),
     }
+}
+
+/// For a wait that cannot be cut short. The work may go on until the process ends.
+fn unless_slower<T: Send + 'static>(patience: Duration, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let (sender, result) = mpsc::channel();
+    std::thread::spawn(move || sender.send(work()));
+    result.recv_timeout(patience).ok()
 }
 
 /// A panic ends the process, so no lock stays poisoned for long.

@@ -55,6 +55,8 @@ pub struct FilesReport {
     /// Patterns that no file matches.
     pub unmatched: Vec<String>,
     pub last_warning: Option<String>,
+    /// The last warning about bytes that will not be read.
+    pub last_gap: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]

@@ -16,15 +16,30 @@ pub struct Throttle {
     shown: u32,
     hidden: u64,
     last: Option<String>,
+    pub last_alarm: Option<String>,
 }
 
 impl Throttle {
     pub fn new(burst: u32, subject: impl Into<String>) -> Throttle {
-        Throttle { subject: subject.into(), burst, window_ends: Tick::default(), shown: 0, hidden: 0, last: None }
+        Throttle {
+            subject: subject.into(),
+            burst,
+            window_ends: Tick::default(),
+            shown: 0,
+            hidden: 0,
+            last: None,
+            last_alarm: None,
+        }
     }
 
     pub fn warn(&mut self, now: Tick, message: impl Display) {
         self.log(now, log::Level::Warn, message);
+    }
+
+    /// A warning that data is missing. It is remembered even if it is not let through.
+    pub fn alarm(&mut self, now: Tick, message: String) {
+        self.warn(now, &message);
+        self.last_alarm = Some(message);
     }
 
     pub fn log(&mut self, now: Tick, level: log::Level, message: impl Display) {

@@ -4,17 +4,18 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use edgebus_core::intake::{Crashes, Processed, Stage};
 use edgebus_core::tail::{FileSource, Pattern};
 use jiff::Timestamp;
 
 use crate::config::{App, Component, Config};
-use crate::data_dir::{DataDir, app_store};
+use crate::data_dir::{self, DataDir, app_store};
 use crate::output::{count, size};
 use crate::pipeline::{self, load_stages, tailer_settings};
 use crate::plugins::Runtime;
-use crate::{clock, trial};
+use crate::status::{AppStatus, look_at};
+use crate::{clock, logging, trial};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FirstRead {
@@ -66,29 +67,58 @@ fn trace_of_logbus(config: &Config) -> Option<PathBuf> {
     jar.or_else(|| inside("runtime").next())
 }
 
-fn is_new(data_dir: &Path, app: &App) -> bool {
-    app_store(data_dir, &app.id).has_run().is_ok_and(|has_run| !has_run)
+fn is_new(data_dir: &Path, appid: &str) -> bool {
+    app_store(data_dir, appid).has_run().is_ok_and(|has_run| !has_run)
 }
 
-/// Fails if an APPID would run for the first time inside a LogBus installation, unless told where.
+/// Who may have uploaded a new APPID's records already.
+fn predecessor(config: &Config, data_dir: &Path, app: &App) -> Option<String> {
+    let open = || app.sources.iter().filter(|source| !source.says_where_to_start);
+    let has_taken_them = |default: &&String| !is_new(data_dir, default);
+    let default = open().filter_map(|source| source.routing.as_ref()?.default.as_ref()).find(has_taken_them);
+    let logbus = || open().next().and(trace_of_logbus(config)).map(|trace| format!("LogBus ({})", trace.display()));
+    default.map(|default| format!("its route's default, APPID {default},")).or_else(logbus)
+}
+
+/// Fails if an APPID would run for the first time on files that another has uploaded, unless told where.
 pub fn insist(config: &Config, data_dir: &Path, is_told: bool) -> Result<()> {
-    let is_open = |app: &&App| is_new(data_dir, app) && app.sources.iter().any(|source| !source.says_where_to_start);
-    let Some((app, trace)) = config.apps.iter().find(is_open).filter(|_| !is_told).zip(trace_of_logbus(config)) else {
-        return Ok(());
-    };
-    bail!(
-        "APPID {} has not run here yet, and LogBus ({}) may have uploaded its files already. Start or restart with \
-         `--from end` to skip what they hold now, `--from TIME` to skip what was written before then, or \
-         `--from beginning` to upload it all",
-        app.id,
-        trace.display()
-    )
+    for app in config.apps.iter().filter(|app| !is_told && is_new(data_dir, &app.id)) {
+        if let Some(predecessor) = predecessor(config, data_dir, app) {
+            bail!(
+                "APPID {} has not run here yet, and {predecessor} may have uploaded its files already. Start or \
+                 restart with `--from end` to skip what they hold now, `--from TIME` to skip what was written before \
+                 then, or `--from beginning` to upload it all",
+                app.id
+            )
+        }
+    }
+    Ok(())
+}
+
+/// An APPID is told where to begin only once, so a mistyped path or APPID must not use that up.
+pub fn check(config: &Config, data_dir: &Path, from: FirstRead) -> Result<()> {
+    for app in config.apps.iter().filter(|app| from != FirstRead::Beginning && is_new(data_dir, &app.id)) {
+        if let Some(why) = app.sources.iter().flat_map(|source| look_at(&source.files, data_dir).unmatched).next() {
+            bail!("APPID {}: {why}. Mend the pattern, or give `--from beginning` if there is nothing to skip", app.id);
+        }
+        for old in data_dir::appids(data_dir)?.iter().filter(|old| config.apps_named(Some(old)).is_err()) {
+            let sinks = logging::silently(|| AppStatus::of_stored(data_dir, old, None, 0)).buffer.sinks;
+            ensure!(
+                sinks.iter().all(|sink| sink.backlog_records == 0),
+                "APPID {old} has left the config with undelivered records, which APPID {new} would skip. If it is the \
+                 same project, stop and run `edgebus backlog move {old} {new}`; if not, put it back or purge its backlog",
+                new = app.id
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Stores the first positions of each APPID that has never run.
 pub fn apply(config: &Config, data_dir: &DataDir, runtime: &mut Runtime, from: FirstRead) -> Result<()> {
+    check(config, data_dir.root(), from)?;
     for app in &config.apps {
-        if !is_new(data_dir.root(), app) {
+        if !is_new(data_dir.root(), &app.id) {
             log::info!("APPID {} has run before, so it goes on where it was and --from does not apply", app.id);
             continue;
         }
@@ -130,7 +160,8 @@ fn with_event_times(app: &App) -> App {
     app
 }
 
-/// For a file that was written to since `time`. Nothing if all of its records are older.
+/// For a file that was written to since `time`. Reading begins just after the last record that is
+/// known to be older, before the first that is not. Nothing if all of them are older.
 fn first_offset_since(
     time: Timestamp,
     path: &Path,
@@ -144,18 +175,31 @@ fn first_offset_since(
         return Ok(Some(0));
     }
     let source = FileSource { patterns: vec![Pattern::exactly(path)], exclusions: Vec::new(), ..source.clone() };
+    let (size, began_us) = (path.metadata()?.len(), Timestamp::now().as_millisecond() * 1000);
+    let (mut undated_since, mut has_older) = (None, false);
     for reading in trial::readings(source, data_dir) {
-        let Processed { chunk, .. } =
+        let Processed { chunk, letters, .. } =
             Processed::of(reading, stages, &mut Crashes::default()).map_err(io::Error::other)?;
-        if let Some(index) =
-            (0..chunk.len()).find(|&index| chunk.time(index).is_none_or(|us| us >= time.as_microsecond()))
-        {
-            if chunk.time(index).is_none() {
-                let why = "was begun before that time and written to after it, and its records have no event time";
-                return Err(io::Error::other(format!("{} {why}; pick a time between two files", path.display())));
+        // A parser falls back on the present, which cannot be the time of what was written before.
+        let present = began_us..=Timestamp::now().as_microsecond();
+        let dated = |(index, &offset)| (offset, chunk.time(index).filter(|us| offset >= size || !present.contains(us)));
+        let mut records: Vec<_> = chunk.offsets.iter().enumerate().map(dated).collect();
+        records.extend(letters.iter().map(|letter| (letter.offset, None)));
+        records.sort_unstable();
+        for (offset, time_us) in records {
+            match time_us {
+                Some(us) if us >= time.as_microsecond() => return Ok(undated_since.or(Some(offset))),
+                Some(_) => (undated_since, has_older) = (None, true),
+                None => undated_since = undated_since.or(Some(offset)),
             }
-            return Ok(Some(chunk.offsets[index]));
         }
     }
-    Ok(None)
+    if undated_since.is_some() && !has_older {
+        return Err(io::Error::other(format!(
+            "{} was begun before that time and written to after it, and its records have no event time or do not \
+             parse; see `edgebus preview`, or pick a time between two files",
+            path.display()
+        )));
+    }
+    Ok(undated_since)
 }

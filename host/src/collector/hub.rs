@@ -7,7 +7,7 @@ use edgebus_core::store::letter_files;
 
 use super::Event;
 use crate::config::Config;
-use crate::control::{Reply, Request};
+use crate::control::{Reply, Request, Setup};
 use crate::data_dir::{self, app_store, pause_file};
 use crate::output::mask;
 use crate::pipeline::Handle;
@@ -29,17 +29,19 @@ pub struct Hub {
 pub struct InForce {
     pub lines: Vec<String>,
     pub reload_error: Option<String>,
+    pub setup: Setup,
 }
 
 impl Hub {
-    pub fn new(config: &Config, data_dir: &Path, events: mpsc::Sender<Event>) -> Hub {
+    pub fn new(config: &Config, data_dir: &Path, is_in_foreground: bool, events: mpsc::Sender<Event>) -> Hub {
+        let setup = Setup { is_in_foreground, metrics: config.settings.metrics };
         Hub {
             data_dir: data_dir.to_owned(),
             config_path: config.path().to_owned(),
             started_ms: clock::now().unix_ms,
             events,
             apps: Mutex::default(),
-            in_force: Mutex::new(InForce { lines: config.lines.clone(), reload_error: None }),
+            in_force: Mutex::new(InForce { lines: config.lines.clone(), reload_error: None, setup }),
             letters: Mutex::default(),
             removed: Mutex::default(),
         }
@@ -95,6 +97,7 @@ impl Hub {
         let pass_on = |event| _ = self.events.send(event);
         match request {
             Request::Ping => reply.send(Ok(std::process::id())),
+            Request::Setup => reply.send(Ok(locked(&self.in_force).setup)),
             Request::Status { files_max } => reply.send(Ok(self.status(files_max))),
             Request::ShowConf => {
                 let lines: Vec<_> = locked(&self.in_force).lines.iter().map(|line| mask(line)).collect();

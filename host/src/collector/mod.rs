@@ -32,6 +32,7 @@ use crate::{locked, logging, os};
 
 /// How long a start waits for each pipeline's first look at its files, so that its warnings are seen.
 const FIRST_LOOK_WAIT: Duration = Duration::from_secs(1);
+const DATA_DIR_CHECK: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(2);
 
 pub enum Event {
@@ -47,6 +48,7 @@ pub struct Options {
     /// Read the files once, and give up after this long without progress.
     pub once: Option<Duration>,
     pub logs_to_file: bool,
+    pub is_in_foreground: bool,
 }
 
 struct Collector {
@@ -75,7 +77,11 @@ pub fn run(
             break exit_code;
         }
         let wait = if import.is_some() { once::POLL } else { sweeps.poll(&collector.hub) };
-        match events.recv_timeout(wait) {
+        if collector.data_dir.is_gone() {
+            log::error!("the data folder {} was removed or moved; stopping", data_dir.display());
+            break ExitCode::FAILURE;
+        }
+        match events.recv_timeout(wait.min(DATA_DIR_CHECK)) {
             Ok(Event::Stop) | Err(RecvTimeoutError::Disconnected) => {
                 log::info!("stopping once the requests in flight are answered; a second signal stops at once");
                 // An import that is cut short has not imported what is there.
@@ -128,7 +134,7 @@ impl Collector {
         if options.logs_to_file {
             logging::also_to_file(data_dir.root());
         }
-        let hub = Arc::new(Hub::new(&config, data_dir.root(), events));
+        let hub = Arc::new(Hub::new(&config, data_dir.root(), options.is_in_foreground, events));
         let serving = hub.clone();
         if let Err(error) = control::listen(data_dir.root(), move |request, reply| serving.serve(request, reply)) {
             log::warn!("commands cannot reach this collector ({error}); a signal still stops it");
@@ -218,6 +224,7 @@ impl Collector {
         let removed = outdated.iter().filter(|old| !config.apps.iter().any(|app| app.id == old.app.id));
         lines.extend(removed.map(|old| mask(&format!("APPID {}: stopped; its backlog stays", old.app.id))));
         locked(&self.hub.in_force).lines.clone_from(&config.lines);
+        locked(&self.hub.in_force).setup.metrics = config.settings.metrics;
         self.config = config;
         self.launch(pipelines).map(|()| lines)
     }

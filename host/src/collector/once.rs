@@ -87,8 +87,8 @@ fn sum_up(app: &AppStatus, findings: &mut Findings) {
     let set_aside =
         (buffer.set_aside_records > 0).then(|| format!("{set_aside} set aside; see `edgebus dead-letters list`"));
     let paused = app.is_paused.then(|| "it is paused; run `edgebus resume`".to_owned());
-    let unmatched = app.files.iter().filter(|files| files.file_count == 0).flat_map(|files| &files.unmatched);
-    for problem in app.problems.iter().chain(&set_aside).chain(&paused).chain(unmatched) {
+    let unread = app.files.iter().flat_map(|files| files.unmatched.iter().chain(&files.last_gap));
+    for problem in app.problems.iter().chain(&set_aside).chain(&paused).chain(unread) {
         findings.problem(format_args!("APPID {appid}: {problem}"));
     }
 }

@@ -1,16 +1,18 @@
 //! `start`, `stop`, `stop_atOnce` and `restart`.
 
 use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::run::UP;
 use super::{FromOption, Paths};
 use crate::collector::cutover;
-use crate::control::{self, Refusal, Request};
+use crate::config::Config;
+use crate::control::{self, Refusal, Request, Setup};
 use crate::data_dir::{self, DataDir};
 use crate::output::say;
 use crate::{logging, os, service};
@@ -28,13 +30,13 @@ pub fn start(paths: &Paths, from: FromOption) -> Result<()> {
         Some(pid) => say(format_args!(
             "edgebus is running already, as process {pid}; `restart` or `reload` applies a changed config"
         )),
-        None => launch(&std::env::current_exe()?, paths, from)?,
+        None => launch(&std::env::current_exe()?, paths, from, Duration::MAX)?,
     }
     Ok(())
 }
 
 /// Starts `program`, through the service manager if that has it, and waits until it is up.
-pub fn launch(program: &Path, paths: &Paths, from: FromOption) -> Result<()> {
+pub fn launch(program: &Path, paths: &Paths, from: FromOption, patience: Duration) -> Result<()> {
     let data_dir = paths.data_dir()?;
     if let Some(name) = service::installed(&data_dir) {
         if let Some(from) = from.from {
@@ -51,19 +53,26 @@ pub fn launch(program: &Path, paths: &Paths, from: FromOption) -> Result<()> {
         .current_dir(paths.config_path()?.with_file_name(""));
     os::detach(&mut command).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
     let mut child = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
-    for line in BufReader::new(child.stderr.take().context("it has a pipe")?).lines().map_while(Result::ok) {
-        if line == UP {
-            say(format_args!(
-                "edgebus is running as process {}; its log is {}",
-                child.id(),
-                logging::path(&data_dir).display()
-            ));
-            return Ok(());
+    let mut lines = BufReader::new(child.stderr.take().context("it has a pipe")?).lines().map_while(Result::ok);
+    let pass_on = |line: String| {
+        if line != UP {
+            // The collector has masked it.
+            let _ = writeln!(std::io::stderr(), "{line}");
         }
-        // The collector has masked it.
-        let _ = writeln!(std::io::stderr(), "{line}");
+        line == UP
+    };
+    match crate::unless_slower(patience, move || lines.any(pass_on)) {
+        Some(true) => {
+            let log = logging::path(&data_dir);
+            say(format_args!("edgebus is running as process {}; its log is {}", child.id(), log.display()));
+            Ok(())
+        }
+        Some(false) => Err(anyhow!(Refusal(format!("edgebus has not started ({})", child.wait()?)))),
+        None => {
+            child.kill().and_then(|()| child.wait())?;
+            bail!("edgebus has not come up within {}", humantime::format_duration(patience))
+        }
     }
-    Err(anyhow!(Refusal(format!("edgebus has not started ({})", child.wait()?))))
 }
 
 pub fn stop(paths: &Paths, at_once: bool) -> Result<()> {
@@ -96,15 +105,29 @@ pub fn ensure_can_launch(data_dir: &Path) -> Result<()> {
     Ok(())
 }
 
+pub fn ensure_can_serve_metrics(config: &Config, data_dir: &Path) -> Result<()> {
+    let Some(address) = config.settings.metrics else { return Ok(()) };
+    let in_force = control::ask::<Setup>(data_dir, &Request::Setup)?.and_then(|setup| setup.metrics);
+    if in_force.is_none_or(|in_force| in_force.port() != address.port()) {
+        TcpListener::bind(address).with_context(|| format!("cannot listen on {address} for metrics"))?;
+    }
+    Ok(())
+}
+
 pub fn restart(paths: &Paths, from: FromOption) -> Result<()> {
     let data_dir = paths.data_dir()?;
     if ping(&data_dir)?.is_some() {
         let check = || {
             ensure_can_launch(&data_dir)?;
-            cutover::insist(&logging::silently(|| paths.load_pipelines())?.0, &data_dir, from.from.is_some())
+            let (config, _) = logging::silently(|| paths.load_pipelines())?;
+            ensure_can_serve_metrics(&config, &data_dir)?;
+            from.from.map_or_else(
+                || cutover::insist(&config, &data_dir, false),
+                |from| cutover::check(&config, &data_dir, from),
+            )
         };
         check().inspect_err(|_| say("edgebus goes on running with the config that it has"))?;
         stop(paths, false)?;
     }
-    launch(&std::env::current_exe()?, paths, from)
+    launch(&std::env::current_exe()?, paths, from, Duration::MAX)
 }

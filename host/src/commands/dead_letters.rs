@@ -139,13 +139,25 @@ impl Selection {
             }
         };
         let mut findings = Findings::default();
-        for (appid, Sorted { taken, refused_again, left }) in results {
+        for (appid, Sorted { taken, refused_again, routed_elsewhere, for_sinks, left }) in results {
             match fate {
                 Fate::Purge => say(format_args!("APPID {appid}: {} deleted", count(taken, "dead letter"))),
                 Fate::Replay => say(format_args!(
                     "APPID {appid}: {} replayed, and {when}",
-                    count(taken.saturating_sub(refused_again), "record")
+                    count(taken.saturating_sub(refused_again + routed_elsewhere), "record")
                 )),
+            }
+            if for_sinks > 0 {
+                say(format_args!(
+                    "APPID {appid}: {for_sinks} return to their sink as they are, past any changed parser or enricher; \
+                     `status` shows whether it takes them"
+                ));
+            }
+            if routed_elsewhere > 0 {
+                say(format_args!(
+                    "APPID {appid}: {routed_elsewhere} belong to another APPID, and stay; once that has delivered them, \
+                     run `dead-letters purge --reason \"another APPID\"`"
+                ));
             }
             if refused_again > 0 {
                 findings.problem(format_args!(
@@ -154,7 +166,7 @@ impl Selection {
             }
             if left > 0 {
                 findings.problem(format_args!(
-                    "APPID {appid}: {left} left, whose sink is not configured or whose line is still too long"
+                    "APPID {appid}: {left} left, whose source or sink is not configured or whose line is still too long"
                 ));
             }
         }

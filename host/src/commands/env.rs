@@ -8,7 +8,7 @@ use edgebus_core::disk::Disk;
 use edgebus_core::intake::usable_bytes;
 
 use super::Paths;
-use super::background::{ensure_can_launch, ping};
+use super::background::{ensure_can_launch, ensure_can_serve_metrics, ping};
 use crate::collector::cutover;
 use crate::config::{App, Config, SourceConfig};
 use crate::os::{self, SystemDisk};
@@ -52,6 +52,9 @@ fn check(paths: &Paths, findings: &mut Findings) -> Result<()> {
         "collector",
         running.map(|pid| pid.map_or("not running".to_owned(), |pid| format!("running as process {pid}"))),
     );
+    if let Err(error) = ensure_can_serve_metrics(&config, &data_dir) {
+        show_error("metrics", &error, findings);
+    }
     if let Err(question) = cutover::insist(&config, &data_dir, false) {
         findings.add("first start", Ok(question.to_string()));
     }
@@ -123,7 +126,12 @@ fn check_files(source: &SourceConfig, data_dir: &Path, findings: &mut Findings) 
             )),
         );
     }
-    files.unreadable.into_iter().chain(files.unmatched).for_each(|problem| findings.add("  files", Err(problem)));
+    files
+        .unreadable
+        .into_iter()
+        .chain(files.unmatched)
+        .chain(files.last_gap)
+        .for_each(|problem| findings.add("  files", Err(problem)));
     if let Some((removal, example)) = source.removal.zip(files.files.first()) {
         let folder = Path::new(&example.path).with_file_name("");
         let finding = match os::may_remove_from(&folder) {

@@ -44,7 +44,8 @@ impl Run {
     fn collect(&self, paths: &Paths, events: Events) -> Result<ExitCode> {
         // systemd keeps what goes to standard error. Windows has no such thing.
         let logs_to_file = self.background || (cfg!(windows) && self.service.is_some());
-        let options = Options { from: self.from.from, once: self.once.then_some(self.patience), logs_to_file };
+        let (once, is_in_foreground) = (self.once.then_some(self.patience), !self.background && self.service.is_none());
+        let options = Options { from: self.from.from, once, logs_to_file, is_in_foreground };
         let data_dir = paths.data_dir()?;
         if cfg!(unix) && self.service.is_some() {
             forward_signals(&events)?;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -14,11 +14,14 @@ use tempfile::TempPath;
 
 use super::background::{ensure_can_launch, launch, ping, stop};
 use super::{FromOption, Paths};
+use crate::control::{self, Request, Setup};
 use crate::net::{self, Address, Route};
 use crate::output::say;
 
 const RELEASE_BYTES_MAX: usize = 128 << 20;
 const SIGNATURE_BYTES_MAX: usize = 16 << 10;
+/// A new release compiles its plugins first.
+const START_WAIT: Duration = Duration::from_secs(120);
 /// A release that dies this soon has not started.
 const PROBATION: Duration = Duration::from_secs(2);
 
@@ -110,11 +113,9 @@ fn stage(release: &[u8], program: &Path) -> Result<TempPath> {
 /// Gives the release's version, if it runs here and takes the config.
 fn try_out(release: &Path, paths: &Paths) -> Result<Version> {
     let ask = |command: &str| {
-        let output = Command::new(release)
-            .arg(command)
-            .args(paths.arguments(FromOption::default())?)
-            .stdin(Stdio::null())
-            .output();
+        let mut process = smol::process::Command::new(release);
+        process.arg(command).args(paths.arguments(FromOption::default())?).stdin(Stdio::null()).kill_on_drop(true);
+        let output = smol::block_on(net::within(START_WAIT, "no answer", process.output()));
         let output = output.context("the release does not run on this machine")?;
         let complaint = String::from_utf8_lossy(&output.stderr);
         ensure!(output.status.success(), "the release fails `{command}` with {}: {}", output.status, complaint.trim());
@@ -127,17 +128,19 @@ fn try_out(release: &Path, paths: &Paths) -> Result<Version> {
 
 fn install(release: TempPath, program: &Path, paths: &Paths) -> Result<()> {
     let (data_dir, previous) = (paths.data_dir()?, program.with_added_extension("old"));
-    let was_running = ping(&data_dir)?.is_some();
-    if was_running {
+    let running = control::ask::<Setup>(&data_dir, &Request::Setup)?;
+    let restarts = running.is_some_and(|setup| !setup.is_in_foreground);
+    if restarts {
         ensure_can_launch(&data_dir)?;
     }
     replace(program, &release, &previous).with_context(|| format!("cannot replace {}", program.display()))?;
-    if !was_running {
+    if !restarts {
+        running.inspect(|_| say("the collector was started with `run`, and keeps its version until you restart it"));
         return Ok(());
     }
     let restart = || {
         stop(paths, false)?;
-        launch(program, paths, FromOption::default())?;
+        launch(program, paths, FromOption::default(), START_WAIT)?;
         let pid = ping(&data_dir)?;
         std::thread::sleep(PROBATION);
         ensure!(pid.is_some() && ping(&data_dir)? == pid, "it ended just after its start");
@@ -147,7 +150,7 @@ fn install(release: TempPath, program: &Path, paths: &Paths) -> Result<()> {
     replace(program, &previous, &release)
         .with_context(|| format!("the release does not start, and {} cannot be put back", previous.display()))?;
     stop(paths, true)
-        .and_then(|()| launch(program, paths, FromOption::default()))
+        .and_then(|()| launch(program, paths, FromOption::default(), START_WAIT))
         .context("the earlier version is back, and does not start either")?;
     bail!("the release does not start ({error:#}), so the earlier version is back and running")
 }

@@ -51,6 +51,9 @@ const PARSER_KEYS: [(&str, &str, &[&str]); 6] = [
 ];
 const COLUMN_PARSERS: &[&str] = &["csv", "splitter", "regex"];
 
+/// An unknown key this close to a known one is a mistake.
+const TYPOS_MAX: usize = 3;
+
 type Entries = Vec<(&'static str, Node)>;
 
 /// The values that are not empty.
@@ -107,17 +110,25 @@ fn read_lines(text: &str) -> Result<BTreeMap<&'static str, Piece<'_>>, Problem> 
             };
             return Err(line.problem("expected KEY=value", remedy));
         };
-        let key = known()
-            .find(|key| key.eq_ignore_ascii_case(name.text))
-            .ok_or_else(|| Problem::unknown("key", name.text, name.span(), known()))?;
+        let number = || text[..line.start].matches('\n').count() + 1;
+        let Some(key) = known().find(|key| key.eq_ignore_ascii_case(name.text)) else {
+            if known().any(|key| strsim::osa_distance(key, &name.text.to_ascii_uppercase()) <= TYPOS_MAX) {
+                return Err(Problem::unknown("key", name.text, name.span(), known()));
+            }
+            // LogBus has keys that its manual does not name.
+            log::warn!("line {} of the config: the key {} is unknown, and has no effect", number(), name.text);
+            continue;
+        };
         if key.ends_with("SPLITTER") && whole.trim_end_matches(['\n', '\r']).ends_with("=\t") {
             value.text = "\t";
         }
         if value.text.is_empty() {
             continue;
         } else if values.insert(key, value).is_some_and(|earlier| earlier.text != value.text) {
-            let number = text[..line.start].matches('\n').count() + 1;
-            log::warn!("line {number} of the config: {key} is given again, and this value replaces the earlier one");
+            log::warn!(
+                "line {} of the config: {key} is given again, and this value replaces the earlier one",
+                number()
+            );
         }
     }
     Ok(values)

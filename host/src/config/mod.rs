@@ -101,6 +101,8 @@ pub struct Removal {
 pub struct Routing {
     pub parser: PluginConfig,
     pub router: PluginConfig,
+    /// The APPID that gets the records of no other.
+    pub default: Option<String>,
 }
 
 #[derive(Clone)]

@@ -61,8 +61,18 @@ fn look_up(name: &str, base: &Path) -> Result<String, (String, &'static str)> {
         return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
     }
     // An empty one would turn `${LOGS}/*` into the root folder.
-    std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| match name {
-        TEMPLATE_NAME => ("this is still the template's placeholder".to_owned(), "put in your receiver's address"),
-        _ => (format!("the environment variable {name} is not set"), "set it, or write $${ for the text itself"),
+    std::env::var(name).ok().or_else(|| in_env_file(name, base)).filter(|value| !value.is_empty()).ok_or_else(|| {
+        match name {
+            TEMPLATE_NAME => ("this is still the template's placeholder".to_owned(), "put in your receiver's address"),
+            _ => (format!("the environment variable {name} is not set"), "set it, or write $${ for the text itself"),
+        }
     })
+}
+
+/// systemd reads this file for the service, and a command needs the same values.
+fn in_env_file(name: &str, base: &Path) -> Option<String> {
+    let text = read_text(&base.join("edgebus.env")).ok()?;
+    let value = text.lines().filter_map(|line| line.split_once('=')).rfind(|(key, _)| key.trim() == name)?.1.trim();
+    let unquoted = ['"', '\''].iter().find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote));
+    Some(unquoted.unwrap_or(value).to_owned())
 }

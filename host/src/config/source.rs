@@ -55,7 +55,7 @@ pub fn route(
     let reader = PluginReader::new(base, source.files.text.record_bytes_max);
     let mut router = reader.built_in("route", span.clone())?;
     router.settings = json!({ "field": field, "map": map, "default": default }).to_string();
-    source.routing = Some(Routing { parser: reader.parser(parser, span)?, router });
+    source.routing = Some(Routing { parser: reader.parser(parser, span)?, router, default });
     Ok((source, targets))
 }
 

@@ -118,10 +118,13 @@ impl Round {
                 continue;
             }
             let all_idle = self.idle.borrow().len() == self.sink.parallel;
-            if all_idle && deadline.is_some() {
+            // A limit can draw a request out for minutes. The next start repeats it, with the same ids.
+            let give_up_at = deadline.filter(|_| self.sink.is_limited).map(|deadline| deadline + LAST_REQUESTS);
+            if (all_idle && deadline.is_some()) || give_up_at.is_some_and(|at| now.tick >= at) {
                 break;
             }
             let mut wake_at = locked(&self.outbox).wake_at(now).filter(|_| has_lane).unwrap_or(now.tick + SLEEP_MAX);
+            wake_at = give_up_at.map_or(wake_at, |at| at.min(wake_at));
             let (release_at, (_, pressed)) = (self.ended_at.get() + SPILL_KEPT, self.store.news());
             if now.tick >= release_at || pressed {
                 self.idle.borrow().iter().for_each(|lane| lane.spill.release());

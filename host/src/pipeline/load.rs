@@ -24,6 +24,7 @@ pub struct Sink {
     pub name: String,
     pub plugin: SinkPlugin,
     pub parallel: usize,
+    pub is_limited: bool,
 }
 
 impl Pipeline {
@@ -33,7 +34,12 @@ impl Pipeline {
         for sink in &app.sinks {
             let plugin =
                 SinkPlugin::load(runtime, &app.id, sink).map_err(|error| locate(config, &sink.plugin, error))?;
-            sinks.push(Sink { name: sink.name.clone(), plugin, parallel: sink.parallel });
+            sinks.push(Sink {
+                name: sink.name.clone(),
+                plugin,
+                parallel: sink.parallel,
+                is_limited: !sink.route.limits.is_empty(),
+            });
         }
         let mut network_sources = Vec::new();
         for source in &app.network_sources {

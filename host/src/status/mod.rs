@@ -180,7 +180,10 @@ impl AppStatus {
         let errors = self.buffer.sinks.iter_mut().map(|sink| &mut sink.last_error).chain([&mut self.buffer.last_error]);
         let about_files = self.files.iter_mut().flat_map(|files| {
             let own = files.files.iter_mut().flat_map(|file| [&mut file.path].into_iter().chain(&mut file.last_error));
-            own.chain(&mut files.unreadable).chain(&mut files.unmatched).chain(&mut files.last_warning)
+            own.chain(&mut files.unreadable)
+                .chain(&mut files.unmatched)
+                .chain(&mut files.last_warning)
+                .chain(&mut files.last_gap)
         });
         let errors = errors.flatten().map(|LastError { message, .. }| message);
         errors.chain(about_files).chain(&mut self.problems).chain(&mut self.dead_letters.last).chain([&mut self.appid])

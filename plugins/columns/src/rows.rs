@@ -14,9 +14,11 @@ pub struct Separator {
 }
 
 impl Separator {
-    /// From the setting `key`, in which `\t` is a tab.
+    /// From the setting `key`, in which `\t` is a tab and `\u0001` a character by its number.
     pub fn new(key: &str, setting: &str) -> Result<Separator, SettingsError> {
-        let text = setting.replace("\\t", "\t");
+        let numbered = setting.strip_prefix("\\u").filter(|digits| digits.len() == 4);
+        let numbered = numbered.and_then(|digits| char::from_u32(u32::from_str_radix(digits, 16).ok()?));
+        let text = numbered.map_or_else(|| setting.replace("\\t", "\t"), String::from);
         let first_byte = text.bytes().next().ok_or_else(|| SettingsError::new(key, "the separator cannot be empty"))?;
         Ok(Separator { text, first_byte })
     }
@@ -80,18 +82,25 @@ impl Rows {
         Ok(Rows { separator, table, header_initials, order: None })
     }
 
-    /// Looks for a header among a file's first `lines`, and says whether its order is not the schema's.
+    /// Looks for a header among a file's first `lines`. Says whether they have one that is not the
+    /// schema's, which includes one that a mended schema would find.
     pub fn follow_header(&mut self, lines: &[u8]) -> bool {
         let (lines, columns) = (String::from_utf8_lossy(lines), self.table.columns());
-        let order_in = |line: &str| {
+        let (mut order, mut has_name) = (None, false);
+        for line in lines.lines() {
             let names =
                 || line.split(self.separator.text()).map(|name| name.trim_ascii().trim_matches('"').trim_ascii());
-            let order: Vec<_> =
-                columns.iter().map(|column| names().position(|name| column.is_called(name))).collect::<Option<_>>()?;
-            (names().count() == order.len() && (0..order.len()).all(|cell| order.contains(&cell))).then_some(order)
-        };
-        self.order = lines.lines().find_map(order_in).filter(|order| !order.is_sorted());
-        self.order.is_some()
+            let cell_of = |column: &Column| names().position(|name| column.is_called(name));
+            let cells: Vec<_> = columns.iter().filter_map(cell_of).collect();
+            has_name |= !cells.is_empty();
+            if names().count() == columns.len() && (0..columns.len()).all(|cell| cells.contains(&cell)) {
+                order = Some(cells);
+                break;
+            }
+        }
+        let is_the_schemas = order.as_ref().is_some_and(|order| order.is_sorted());
+        self.order = order.filter(|_| !is_the_schemas);
+        has_name && !is_the_schemas
     }
 
     /// As [`Table::push`], for any number of cells. Skips a header, and a row without values.

@@ -7,8 +7,8 @@ use edgebus_sdk::Order;
 
 use crate::shape::Fields;
 
-const TYPE_RULE: &str = "must be a track or user_ type (for records that are no TE events, set TE_FORMAT=false or \
-                         te_format = false)";
+const TYPE_RULE: &str = "must be a track or user_ type (LABELS or the labels enricher can add one; for records that \
+                         are no TE events, set TE_FORMAT=false or te_format = false)";
 const ID_CHARS_MAX: usize = 128;
 const EVENT_NAME_BYTES_MAX: usize = 50;
 

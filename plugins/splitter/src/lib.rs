@@ -54,6 +54,7 @@ mod tests {
             ("|+|", "x|y|+||", Ok(r#"{"a":"x|y","b":"|"}"#)),
             (".", "x.", Ok(r#"{"a":"x"}"#)),
             (r"\\t", "x\ty", Ok(r#"{"a":"x","b":"y"}"#)),
+            (r"\\u0001", "x\u{1}y", Ok(r#"{"a":"x","b":"y"}"#)),
             ("¦", "é©¦深", Ok(r#"{"a":"é©","b":"深"}"#)),
             ("|", "A|B", Ok("")),
             ("|", "x|y|z", Err("the line has 3 columns, but the schema has 2")),

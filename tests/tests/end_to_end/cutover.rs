@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use edgebus_tests::installation::Installation;
 use edgebus_tests::pause_ms;
+use edgebus_tests::receiver::Reply;
 use edgebus_tests::site::event;
 
 fn over_logbus() -> Installation {
@@ -60,4 +61,39 @@ fn unix_a_time_skips_what_was_written_before_it() {
     logbus.configure("");
     logbus.logbus(&format!("run --once --from {time}")).says(0, &[]);
     assert_eq!(site.receiver.seqs(), [3, 4, 5]);
+}
+
+#[test]
+fn unix_a_record_without_a_time_neither_repeats_older_ones_nor_is_skipped_after_them() {
+    let logbus = over_logbus();
+    let site = &logbus.site;
+    let (old, new) = (|seq| event(seq).replace("2026", "2001"), |seq| event(seq).replace("2026", "2999"));
+    site.write("log.1", old(0) + "{\"#time\":\"\"}\n" + &old(1));
+    site.write("log.2", old(2));
+    pause_ms(1100);
+    let time = humantime::format_rfc3339_millis(SystemTime::now() - Duration::from_millis(50));
+    site.write("log.1", new(3));
+    site.write("log.2", "torn\n");
+    logbus.logbus(&format!("run --once --from {time}")).says(1, &["1 record set aside"]);
+    logbus.logbus("dead-letters list").says(0, &["torn"]);
+    assert_eq!(site.receiver.seqs(), [3]);
+}
+
+#[test]
+fn a_mistyped_path_or_appid_does_not_use_up_the_first_start() {
+    let logbus = over_logbus();
+    let site = &logbus.site;
+    site.append("a.log", 0..2);
+    logbus.configure("TAIL_FILE=lgos/*");
+    logbus.logbus("start --from end").says(1, &["there is no folder", "Mend the pattern"]);
+    logbus.configure("APPID=unknown-game");
+    site.receiver.reply(|request| Reply::Code(if request.head.header("appid") == "game" { 0 } else { -2 }));
+    logbus.logbus("run --once --from end").says(0, &["skipping"]);
+    site.append("a.log", 2..4);
+    logbus.logbus("run --once --patience 1s").says(1, &["gave up"]);
+    logbus.configure("");
+    logbus.logbus("start --from end").says(1, &["backlog move unknown-game game"]);
+    logbus.logbus("backlog move unknown-game game").says(0, &[]);
+    logbus.logbus("run --once --from end").says(0, &[]);
+    assert_eq!(site.receiver.seqs(), [2, 3]);
 }

@@ -117,3 +117,23 @@ fn a_renamed_sink_or_appid_keeps_its_backlog_until_it_is_moved_or_purged() {
     site.run("backlog purge renamed --yes").says(0, &["deleted"]);
     assert!(!site.run("status").text.contains("renamed"));
 }
+
+#[test]
+fn a_replayed_row_keeps_its_header_and_its_stages_when_the_source_is_renamed() {
+    let site = Site::with(Receiver::start());
+    let configure = |source: &str, schema: &str| {
+        let parser = format!("[app.game.parser]\nuse = 'csv'\nschema = '{schema} string,to string,password string'\n");
+        let enricher = "[[app.game.enricher]]\nuse = 'fields'\nremove = ['password']\n";
+        let sink = sink("te", &site.receiver) + "te_format = false\n";
+        site.write_config("edgebus.toml", &format!("{sink}{parser}{enricher}[app.game.source.{source}"));
+    };
+    configure("old]\npaths = ['logs/*']\nmax_record_size = 1000", "from");
+    site.write("a.csv", format!("to,from,password\nb,a,{}\n", "x".repeat(2000)));
+    site.run("run --once").says(1, &["1 record set aside"]);
+    configure("new]\npaths = ['other/*']", "from");
+    site.run("dead-letters replay").says(1, &["1 left, whose source"]);
+    configure("new]\npaths = ['logs/*']", "from");
+    site.run("dead-letters replay").says(0, &["1 record replayed"]);
+    site.run("run --once").says(0, &[]);
+    assert_eq!(site.receiver.records(), [r#"{"from":"a","to":"b"}"#]);
+}

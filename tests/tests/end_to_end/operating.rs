@@ -11,7 +11,7 @@ use edgebus_tests::collector::command;
 use edgebus_tests::installation::Installation;
 use edgebus_tests::receiver::{Receiver, Reply};
 use edgebus_tests::server::Answer;
-use edgebus_tests::site::{Site, event, events, sink};
+use edgebus_tests::site::{Site, event, events, gzip, sink};
 use edgebus_tests::{eventually, pause_ms};
 
 const LOGS: &str = "paths = ['logs/a*']";
@@ -248,4 +248,57 @@ fn unix_another_user_cannot_use_the_control_channel() {
             .says(1, &["belongs to another user"]);
     }
     logbus.logbus("status").says(0, &["is running"]);
+}
+
+#[test]
+fn an_import_fails_if_some_of_its_input_cannot_be_read() {
+    let site = Site::tailing("*");
+    let archive = gzip(&events(0..500));
+    site.write("a.gz", &archive[..archive.len() / 2]);
+    site.run("run --once").says(1, &["APPID game: ", "is cut short"]);
+    site.remove("a.gz");
+    site.write("b.bz2", "BZh91AY&SY and more");
+    site.run("env").says(1, &["only gzip can be read"]);
+    site.remove("b.bz2");
+    site.append("c.log", 0..1);
+    site.configure("paths = ['logs/*', 'lgos/*']", "");
+    site.run("run --once").says(1, &["there is no folder"]);
+}
+
+#[test]
+fn unix_a_collector_whose_data_folder_is_removed_stops() {
+    let site = Site::tailing("*");
+    let mut collector = site.start();
+    fs::remove_dir_all(site.path("edgebus-data")).unwrap();
+    assert!(!collector.await_end().success());
+    assert!(collector.log().contains("was removed or moved"));
+}
+
+#[test]
+fn a_stop_does_not_wait_for_a_request_that_a_limit_draws_out() {
+    let site = Site::with(Receiver::start());
+    site.configure("paths = ['logs/*']", "upload_limit = 1000");
+    let padded = event(0).replace("}}", &format!(",\"pad\":\"{}\"}}}}", "x".repeat(900_000)));
+    site.write("a.log", padded);
+    let collector = site.start();
+    site.await_status(|status| status["apps"][0]["sinks"][0]["backlog_records"] == 1);
+    site.run("stop").says(0, &["has stopped"]);
+    drop(collector);
+    site.configure("paths = ['logs/*']", "");
+    site.run("run --once").says(0, &["delivered 1 record"]);
+}
+
+#[test]
+fn a_restart_that_could_not_serve_metrics_leaves_the_collector_running() {
+    let (site, taken) = (Site::with(Receiver::start()), TcpListener::bind("127.0.0.1:0").unwrap());
+    let config =
+        |more: &str| format!("APPID=game\nTAIL_FILE=logs/*\nPUSH_URL=${{RECEIVER}}\nJVM_OPTIONS=-Xmx1g\n{more}");
+    fs::write(site.path("edgebus.env"), format!("RECEIVER=\"{}\"\n", site.receiver.url())).unwrap();
+    site.write_config("logBus.conf", &config(""));
+    let collector = site.start();
+    collector.await_log("the key JVM_OPTIONS is unknown");
+    site.write_config("logBus.conf", &config(&format!("METRICS={}", taken.local_addr().unwrap())));
+    site.run("restart").says(1, &["cannot listen on", "goes on running"]);
+    site.append("a.log", 0..1);
+    site.expect(collector, [0]);
 }

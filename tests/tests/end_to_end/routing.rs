@@ -72,9 +72,23 @@ fn an_unknown_value_waits_in_dead_letters_until_the_route_has_a_place_for_it() {
     site.write("a.csv", String::from_iter([(0, "1"), (1, "2"), (2, "9"), (3, "8"), (4, "")].map(row)));
     site.run("run --once").says(1, &["3 records set aside", "the route dropped 1 on purpose"]);
     configure(&site, &format!("{route}, 9 = 'shop' }}\ndefault = 'chat'\n{parser}"));
-    site.run("dead-letters replay").says(0, &[]);
+    site.run("dead-letters replay").says(0, &["APPID game: 3 belong to another APPID"]);
+    site.run("dead-letters list game").says(0, &["another APPID", "3 dead letters"]);
     site.run("run --once").says(0, &[]);
     let expected = [("chat", vec![3, 4]), ("game", vec![0]), ("shop", vec![1, 2])];
     assert_eq!(received(&site), expected.map(|(appid, seqs)| (appid.to_owned(), seqs)).into());
     assert_eq!(site.receiver.count(), 5);
+}
+
+#[test]
+fn an_appid_that_joins_a_route_with_a_default_is_asked_where_to_begin() {
+    let site = Site::with(Receiver::start());
+    let route = "[route.logs]\npaths = ['logs/*']\ndefault = 'game'";
+    site.write_config("edgebus.toml", &(sink("te", &site.receiver) + route));
+    site.write("a.log", for_app(0, "shop"));
+    site.run("run --once").says(0, &[]);
+    configure(&site, "default = 'game'");
+    site.run("run --once").says(1, &["its route's default, APPID game", "--from end"]);
+    site.run("run --once --from end").says(0, &[]);
+    assert_eq!(received(&site), [("game".to_owned(), vec![0])].into());
 }

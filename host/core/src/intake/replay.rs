@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::stages::{self, Crashes, Processed};
+use super::stages::{self, Crashes, Processed, ROUTED_ELSEWHERE};
 use super::{Intake, Stage};
 use crate::chunk::{CHUNK_BYTES, CHUNK_RECORDS_MAX, Chunk, NO_TIME, Origin};
 use crate::clock::Now;
@@ -50,7 +51,11 @@ pub struct Sorted {
     pub taken: u64,
     /// Of those, how many the parser or an enricher has set aside again.
     pub refused_again: u64,
-    /// Their sink is not configured, or their line is still too long.
+    /// Of those taken, how many stay because they belong to another APPID.
+    pub routed_elsewhere: u64,
+    /// Of those taken, how many go to one sink as they are.
+    pub for_sinks: u64,
+    /// Their source or sink is not configured, or their line is still too long.
     pub left: u64,
 }
 
@@ -124,16 +129,18 @@ impl Sorting<'_> {
 
     fn line(&mut self, line: Vec<u8>) -> io::Result<()> {
         let letter = serde_json::from_slice::<StoredLetter<'static>>(&line).ok();
-        let Some((bytes, letter)) = letter.and_then(|letter| Some((letter.content.bytes()?.into_owned(), letter)))
+        let Some((bytes, mut letter)) = letter.and_then(|letter| Some((letter.content.bytes()?.into_owned(), letter)))
         else {
             self.kept.push(line);
             return Ok(());
         };
+        let has_stage = match letter.stage.strip_prefix("sink ") {
+            Some(sink) => self.sinks.iter().any(|name| name == sink),
+            None => self.find_source(&mut letter),
+        };
         if letter.stage == "source" {
-            return self.part(letter, bytes, line);
+            return self.part(letter, bytes, line, has_stage);
         }
-        let has_stage =
-            letter.stage.strip_prefix("sink ").is_none_or(|sink| self.sinks.iter().any(|name| name == sink));
         match self.choice.includes(&letter).then_some(self.fate) {
             Some(Fate::Purge) => self.sorted.taken += 1,
             Some(Fate::Replay) if has_stage && letter.record_id().is_some() => self.add(&letter, &bytes)?,
@@ -145,7 +152,24 @@ impl Sorting<'_> {
         Ok(())
     }
 
-    fn part(&mut self, letter: StoredLetter<'static>, bytes: Vec<u8>, line: Vec<u8>) -> io::Result<()> {
+    /// Stages go by the source's name. A source that was renamed is known by its files.
+    fn find_source(&self, letter: &mut StoredLetter<'_>) -> bool {
+        let is_known = |source: &str| self.stages.iter().any(|stage| stage.takes(source));
+        if let Some(name) = self.intake.tailer.name_of_source(Path::new(&*letter.file))
+            && !is_known(&letter.source)
+        {
+            letter.source = name.to_owned().into();
+        }
+        is_known(&letter.source)
+    }
+
+    fn part(
+        &mut self,
+        letter: StoredLetter<'static>,
+        bytes: Vec<u8>,
+        line: Vec<u8>,
+        has_source: bool,
+    ) -> io::Result<()> {
         let (file, continues) = (letter.file.to_string(), letter.continues);
         let bytes_max = self.intake.rules_of(&letter.source).record_bytes_max;
         let mut long_line = self.long_lines.remove(&file).unwrap_or_else(|| {
@@ -157,7 +181,7 @@ impl Sorting<'_> {
             long_line.bytes.extend(bytes);
             long_line.lines.push(line);
         }
-        if long_line.fate == Some(Fate::Replay) && long_line.bytes.len() > bytes_max {
+        if long_line.fate == Some(Fate::Replay) && (long_line.bytes.len() > bytes_max || !has_source) {
             (long_line.fate, self.sorted.left) = (None, self.sorted.left + 1);
         }
         if long_line.fate.is_none() {
@@ -215,8 +239,11 @@ impl Sorting<'_> {
                 .unwrap_or(self.stages.len()),
         };
         let Processed { chunk, letters, .. } =
-            stages::process_from(self.stages, first, chunk, &mut Crashes::forgiving()).map_err(io::Error::other)?;
-        self.sorted.refused_again += letters.len() as u64;
+            stages::process_from(self.stages, first, chunk, &mut Crashes::of_replay()).map_err(io::Error::other)?;
+        let routed_elsewhere = letters.iter().filter(|letter| letter.reason == ROUTED_ELSEWHERE).count();
+        self.sorted.routed_elsewhere += routed_elsewhere as u64;
+        self.sorted.refused_again += (letters.len() - routed_elsewhere) as u64;
+        self.sorted.for_sinks += sink.map_or(0, |_| chunk.len() as u64);
         intake.dead_letters.append(&chunk.origin, letters, self.now)?;
         if chunk.is_empty() {
             return Ok(());

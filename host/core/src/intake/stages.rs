@@ -8,6 +8,9 @@ const CRASHES_MAX: u32 = 1000;
 /// Finding a record on which a plugin spins takes seconds, so fewer of those are waited for.
 const CRASHES_PER_TIMEOUT: u32 = 100;
 
+/// Why a replayed record stays a letter. The APPID that it belongs to may never have read it.
+pub(super) const ROUTED_ELSEWHERE: &str = "the route gives it to another APPID";
+
 /// A parser or an enricher.
 pub trait Stage: Send {
     /// As dead letters give it: `parser`, `route`, `context` or `enricher N`.
@@ -45,20 +48,21 @@ pub struct Crashes {
     run: (String, u32),
     /// A person has said to set the records of this run aside.
     is_forgiven: bool,
+    is_replay: bool,
     /// Why nothing more is to be read.
     pub(super) verdict: Option<String>,
 }
 
 impl Crashes {
     /// For records that are known to have failed before.
-    pub(super) fn forgiving() -> Crashes {
-        Crashes { is_forgiven: true, ..Crashes::default() }
+    pub(super) fn of_replay() -> Crashes {
+        Crashes { is_replay: true, ..Crashes::default() }
     }
 
     fn count(&mut self, stage: &str, weight: u32, reason: &str) -> Result<(), String> {
         let earlier = if self.run.0 == stage { self.run.1 } else { 0 };
         self.run = (stage.to_owned(), earlier.saturating_add(weight));
-        if self.run.1 < CRASHES_MAX || self.is_forgiven {
+        if self.run.1 < CRASHES_MAX || self.is_forgiven || self.is_replay {
             return Ok(());
         }
         Err(self.verdict.insert(format!("the {stage} fails on every record: {reason}")).clone())
@@ -83,6 +87,8 @@ impl Processed {
     /// Fails only if a plugin cannot be started, or fails on everything.
     pub fn of(raw: Raw, stages: &mut [Box<dyn Stage>], crashes: &mut Crashes) -> Result<Processed, String> {
         let Raw { chunk, undecoded, oversized } = raw;
+        let file_start = (!oversized.is_empty() && !chunk.file_start.is_empty())
+            .then(|| String::from_utf8_lossy(&chunk.file_start).into_owned());
         let mut processed = process_from(stages, 0, chunk, crashes)?;
         for (offset, bytes) in undecoded {
             let is_its = |letter: &&mut Letter| letter.offset == offset && letter.stage == "parser";
@@ -90,7 +96,8 @@ impl Processed {
                 letter.bytes = bytes;
             }
         }
-        processed.letters.extend(oversized.into_iter().map(long_line_letter));
+        let letter = |line| Letter { file_start: file_start.clone(), ..long_line_letter(line) };
+        processed.letters.extend(oversized.into_iter().map(letter));
         Ok(processed)
     }
 
@@ -158,7 +165,10 @@ fn apply(
             if crashes.run.0 == stage.name() {
                 (crashes.run, crashes.is_forgiven) = Default::default();
             }
-            if let Some(first) = output.dropped(input.len()).next() {
+            if crashes.is_replay && stage.name() == "route" {
+                let letter = |index| Letter::new(&input, index as usize, "route", ROUTED_ELSEWHERE);
+                processed.letters.extend(output.dropped(input.len()).map(letter));
+            } else if let Some(first) = output.dropped(input.len()).next() {
                 processed.dropped.push((stage.name().to_owned(), output.dropped(input.len()).count() as u64));
                 let filtered = (number > 0).then(|| input.offsets[first as usize]);
                 processed.first_filtered = processed.first_filtered.into_iter().chain(filtered).min();

@@ -190,12 +190,12 @@ impl Tailer {
             return;
         }
         if track.is_gzip() || track.has_redo() {
-            self.warnings.warn(now, format_args!("{location} {fate} before all of it was read; the rest is lost"));
+            self.warnings.alarm(now, format!("{location} {fate} before all of it was read; the rest is lost"));
         } else if unread > 0 {
-            let message = format_args!(
+            let message = format!(
                 "{location} {fate} and no copy was found; at least {unread} bytes after offset {read} are lost"
             );
-            self.warnings.warn(now, message);
+            self.warnings.alarm(now, message);
         } else if track.source.is_none() || track.history().truncated {
             // Nobody was watching, or a writer may have got in just before the truncation.
             let message =

@@ -201,6 +201,10 @@ impl Tailer {
         source.map(|source| source.files.text.clone()).unwrap_or_default()
     }
 
+    pub fn name_of_source(&self, file: &Path) -> Option<&str> {
+        self.sources.iter().find(|source| source.files.wants(file)).map(|source| &*source.files.name)
+    }
+
     pub fn has_surveyed(&self) -> bool {
         self.has_surveyed
     }

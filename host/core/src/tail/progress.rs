@@ -35,6 +35,7 @@ impl Tailer {
                 .collect(),
             unreadable: unreadable.iter().map(|path| path.display().to_string()).collect(),
             files: tracks.into_iter().take(files_max).map(file).collect(),
+            last_gap: self.warnings.last_alarm.clone(),
             last_warning: self.warnings.last().map(str::to_owned),
         }
     }

@@ -159,10 +159,10 @@ impl Tailer {
                 Ending::Complete => {}
                 Ending::Cut => self
                     .warnings
-                    .warn(now, format_args!("{location} is cut short; read up to offset {offset}, until it grows")),
+                    .alarm(now, format!("{location} is cut short; read up to offset {offset}, until it grows")),
                 Ending::Corrupt(why) => self
                     .warnings
-                    .warn(now, format_args!("{location} is corrupt ({why}); anything after offset {offset} is lost")),
+                    .alarm(now, format!("{location} is corrupt ({why}); anything after offset {offset} is lost")),
             }
         }
         if progress == before {

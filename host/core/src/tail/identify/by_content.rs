@@ -81,11 +81,9 @@ impl Tailer {
         let mut sample = file.sample(&*self.disk)?;
         if let Format::Other(archive) = sample.format {
             if file.claim.is_wanted() {
-                let message = format_args!(
-                    "{} is an archive ({archive}); only gzip can be read, so it is skipped",
-                    file.location
-                );
-                self.warnings.warn(now.tick, message);
+                let message =
+                    format!("{} is an archive ({archive}); only gzip can be read, so it is skipped", file.location);
+                self.warnings.alarm(now.tick, message);
             }
             return Ok(Some(Doubt::Skipped { copy_of: None }));
         }
