@@ -67,6 +67,9 @@ enum Command {
     Backlog(commands::Backlog),
     /// Forget the read positions, so that the next start uploads everything again
     Reset(commands::AppOption),
+    /// Make, build, test and look into plugins
+    #[command(subcommand)]
+    Plugin(commands::Plugin),
     /// Run under systemd or the Windows service manager
     #[command(subcommand)]
     Service(commands::Service),
@@ -115,6 +118,7 @@ pub fn execute() -> Result<ExitCode> {
         Command::DeadLetters(action) => action.execute(&paths),
         Command::Backlog(action) => done(action.execute(&paths)),
         Command::Reset(app) => done(commands::reset(&paths, app)),
+        Command::Plugin(action) => action.execute(&paths),
         Command::Service(action) => done(action.execute(&paths)),
         Command::Update(update) => done(update.execute(&paths)),
         Command::Completions { shell } => {

@@ -183,7 +183,7 @@ impl Trial {
     }
 }
 
-async fn rehearse(
+pub async fn rehearse(
     instance: &mut SinkInstance,
     chunk: &mut Chunk,
     stage: &str,

@@ -60,18 +60,22 @@ pub fn binary(target: Option<&str>) -> Result<PathBuf> {
 
 pub fn plugins(project: Option<&Path>) -> Result<Vec<PathBuf>> {
     let toolchain = Toolchain::install(WASM_TARGET)?;
-    match project.map(std::path::absolute).transpose()? {
-        Some(project) => {
-            edgebus_plugin_build::build(&toolchain, &project, &["--release".to_owned()], &project.join("target"))
-        }
+    match project {
+        Some(project) => edgebus_plugin_build::build_project(&toolchain, project),
         None => edgebus_plugin_build::build_built_ins(&toolchain, root(), &target_dir().join("plugins")),
     }
 }
 
-/// The plugins that misbehave on purpose. Gives their folder.
+/// Cargo's options for the plugins that misbehave on purpose, and the example in Rust.
+pub const TEST_PLUGINS: [&[&str]; 2] =
+    [&["--package=edgebus-unruly", "--lib", "--examples"], &["--package=edgebus-logfmt"]];
+
+/// Gives their folder.
 pub fn test_plugins() -> Result<PathBuf> {
-    let (folder, selection) =
-        (target_dir().join("plugins"), ["--profile=plugin", "--package=edgebus-unruly"].map(str::to_owned));
-    edgebus_plugin_build::build(&Toolchain::install(WASM_TARGET)?, root(), &selection, &folder)?;
+    let folder = target_dir().join("plugins");
+    for plugins in TEST_PLUGINS {
+        let selection: Vec<_> = ["--profile=plugin"].iter().chain(plugins).map(|word| word.to_string()).collect();
+        edgebus_plugin_build::build(&Toolchain::install(WASM_TARGET)?, root(), &selection, &folder)?;
+    }
     Ok(folder)
 }

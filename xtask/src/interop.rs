@@ -17,14 +17,18 @@ pub fn require(program: &str, packages: &[&str]) -> Result<()> {
     if Command::new(program).arg("--version").stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok() {
         return Ok(());
     }
+    install(packages).with_context(|| format!("{program} is needed"))
+}
+
+pub fn install(packages: &[&str]) -> Result<()> {
     let apt = |words: &[&str]| run(Command::new("apt-get").args(words).env("DEBIAN_FRONTEND", "noninteractive"));
     apt(&["update"])
         .and_then(|()| apt(&[&["install", "--yes", "--no-install-recommends"], packages].concat()))
-        .with_context(|| format!("{program} is needed; on Debian, install {} as root", packages.join(" ")))
+        .with_context(|| format!("on Debian, install {} as root", packages.join(" ")))
 }
 
 /// Gives the folder that the packages are in, which is named after the first.
-fn python_packages(requirements: &[&str]) -> Result<PathBuf> {
+pub fn python_packages(requirements: &[&str]) -> Result<PathBuf> {
     require("pip3", &["python3-pip"])?;
     let folder = cache_dir().join(requirements[0].replace("==", "-"));
     if !folder.is_dir() {

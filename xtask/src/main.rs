@@ -2,6 +2,7 @@
 
 mod build;
 mod dist;
+mod examples;
 mod interop;
 mod planted_faults;
 mod test;
@@ -29,6 +30,8 @@ enum Task {
     },
     /// Build plugin components: the built-ins, or the project at PATH
     BuildPlugins { path: Option<PathBuf> },
+    /// Build the tests' plugins and the examples in Rust, Python and C, into target/plugins
+    BuildExamples,
     /// Check formatting, and run clippy for this machine, WebAssembly and Windows
     Lint,
     /// Run the tests
@@ -57,6 +60,7 @@ fn main() -> Result<()> {
         Task::BuildPlugins { path } => {
             build::plugins(path.as_deref())?.iter().for_each(|path| println!("{}", path.display()))
         }
+        Task::BuildExamples => examples::build(&build::test_plugins()?)?,
         Task::Lint => test::lint()?,
         Task::Test { interop, full } => test::test(interop || full, full)?,
         Task::Bench { options } => run_against_binary("bench", &options)?,

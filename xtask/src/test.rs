@@ -7,7 +7,7 @@ use edgebus_plugin_build::{BUILT_INS, WASM_TARGET};
 
 use crate::build::{self, WINDOWS_TARGET, cargo};
 use crate::interop::{self, Wine};
-use crate::{planted_faults, root, run};
+use crate::{examples, planted_faults, root, run};
 
 /// The end-to-end tests that also run on the Windows build.
 const WINE_SUITES: [&str; 11] = [
@@ -29,16 +29,19 @@ pub fn lint() -> Result<()> {
     const DENY: [&str; 3] = ["--", "--deny", "warnings"];
     run(cargo()?.args(["fmt", "--all", "--check"]))?;
     run(cargo()?.args(["clippy", "--locked", "--workspace", "--all-targets"]).args(DENY))?;
-    run(build::cargo_for(WASM_TARGET, "clippy")?
-        .args(BUILT_INS.map(|name| format!("--package=edgebus-{name}")))
-        .args(DENY)
-        .env("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS", "-Ctarget-feature=+simd128"))?;
+    let built_ins = BUILT_INS.map(|name| format!("--package=edgebus-{name}"));
+    for plugins in [&built_ins.each_ref().map(String::as_str)[..]].into_iter().chain(build::TEST_PLUGINS) {
+        run(build::cargo_for(WASM_TARGET, "clippy")?
+            .args(plugins)
+            .args(DENY)
+            .env("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS", "-Ctarget-feature=+simd128"))?;
+    }
     run(build::cargo_for(WINDOWS_TARGET, "clippy")?.args(["--package=edgebus", "--package=edgebus-wine"]).args(DENY))?;
     let ruff = interop::ruff()?;
     for words in [&["check"][..], &["format", "--check"]] {
-        run(Command::new(&ruff).args(words).args(["--no-cache", "tests"]).current_dir(root()))?;
+        run(Command::new(&ruff).args(words).args(["--no-cache", "tests", "examples"]).current_dir(root()))?;
     }
-    Ok(())
+    examples::check_python_types()
 }
 
 pub fn test(interop: bool, full: bool) -> Result<()> {
@@ -58,6 +61,7 @@ pub fn test(interop: bool, full: bool) -> Result<()> {
     };
     run(&mut suite("4")?)?;
     if interop {
+        examples::build(&plugins)?;
         interop::require("logrotate", &["logrotate"])?;
         interop::require("systemd-analyze", &["systemd"])?;
         run(suite("1")?

@@ -114,7 +114,7 @@ fn in_place_of_source(file: &Path, pipeline: &Pipeline) -> FileSource {
     }
 }
 
-fn readable_file(path: &Path) -> Result<PathBuf> {
+pub fn readable_file(path: &Path) -> Result<PathBuf> {
     let metadata = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(metadata.is_file(), "{} is not a file", path.display());
     crate::config::resolve_folder(path).map_err(Into::into)

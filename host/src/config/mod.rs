@@ -171,6 +171,11 @@ impl Config {
         Ok(Config::parse(ConfigFile { path: path.to_owned(), text })?)
     }
 
+    /// TOML that a command has made up. Its paths are relative to the working folder.
+    pub fn made_up(text: String) -> Result<Config, ConfigError> {
+        Config::parse(ConfigFile { path: "command-line.toml".into(), text })
+    }
+
     fn parse(file: ConfigFile) -> Result<Config, ConfigError> {
         let is_toml = file.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
         let read = || {

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::{BUILT_INS, BuiltIn};
+use super::{BUILT_INS, BuiltIn, contract};
 use crate::config;
 use crate::os::{self, CAN_MAP_CODE};
 
@@ -31,6 +31,23 @@ fn built_in(name: &str) -> Result<&'static BuiltIn> {
         .with_context(|| format!("there is no built-in plugin {name}"))
 }
 
+pub fn read(component: &config::Component) -> Result<Cow<'static, [u8]>> {
+    Ok(match component {
+        config::Component::BuiltIn(name) => built_in(name)?.wasm.into(),
+        config::Component::File(path) => {
+            fs::read(path).with_context(|| format!("cannot read {}", path.display()))?.into()
+        }
+    })
+}
+
+pub fn sha256_hex(wasm: &[u8]) -> String {
+    hex(ring::digest::digest(&ring::digest::SHA256, wasm).as_ref())
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 impl Cache {
     pub fn new(folder: Option<PathBuf>, engine: &Engine) -> Cache {
         let mut hasher = DefaultHasher::new();
@@ -46,14 +63,13 @@ impl Cache {
         pin: Option<&str>,
     ) -> Result<(Component, String)> {
         let (name, wasm, sha256) = match component {
-            config::Component::BuiltIn(name) => (Some(*name), Vec::new(), built_in(name)?.sha256.to_vec()),
-            config::Component::File(path) => {
-                let wasm = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-                let sha256 = ring::digest::digest(&ring::digest::SHA256, &wasm).as_ref().to_vec();
+            config::Component::BuiltIn(name) => (Some(*name), Cow::default(), hex(&built_in(name)?.sha256)),
+            config::Component::File(_) => {
+                let wasm = read(component)?;
+                let sha256 = sha256_hex(&wasm);
                 (None, wasm, sha256)
             }
         };
-        let sha256: String = sha256.iter().map(|byte| format!("{byte:02x}")).collect();
         ensure!(
             pin.is_none_or(|pin| pin == sha256),
             "{component} is not the file that `sha256` pins: its own is {sha256}"
@@ -153,12 +169,7 @@ pub fn compile_to_stdout(name: Option<&str>) -> Result<()> {
             Cow::Owned(wasm)
         }
     };
-    // The two bytes after the version tell the layer.
-    ensure!(
-        !wasm.starts_with(b"\0asm\x01\0\0\0"),
-        "not a usable WebAssembly component: it is a core module, which `edgebus plugin build` or `wasm-tools component new` makes one of"
-    );
-    ensure!(wasm.starts_with(b"\0asm"), "not a usable WebAssembly component: it is no WebAssembly at all");
+    contract::check_layer(&wasm)?;
     let code = super::engine().and_then(|engine| engine.precompile_component(&wasm));
     let code = code.map_err(|error| {
         anyhow!(

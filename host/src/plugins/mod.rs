@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 pub use cache::{checksum, compile_to_stdout};
+pub use contract::Outline;
 pub use feed::{Feed, Submitted};
 pub use network::Rehearsal;
 pub use sink::{SinkInstance, SinkPlugin};

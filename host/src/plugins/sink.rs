@@ -103,6 +103,10 @@ impl SinkInstance {
         (self.sink.edgebus_plugin_deliver(), Sandbox::fresh_call(&mut self.guest.store))
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.guest.store.data().memory_bytes
+    }
+
     fn describe(&self, error: &wasmtime::Error) -> String {
         self.guest.store.data().describe(error)
     }

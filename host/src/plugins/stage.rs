@@ -88,6 +88,11 @@ impl WasmStage {
         Ok(stage)
     }
 
+    /// What the present instance's memory has grown to.
+    pub fn memory_bytes(&self) -> usize {
+        self.instance.as_ref().map_or(0, |instance| instance.store.data().memory_bytes)
+    }
+
     fn instantiate(&mut self) -> Result<Instance, StartError> {
         let mut store = Sandbox::store(self.template.engine(), &self.charter, ());
         let mut start = || {

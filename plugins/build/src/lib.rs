@@ -1,5 +1,5 @@
-//! Builds plugin crates into WebAssembly components. `cargo xtask` and the host's build script
-//! share it.
+//! Builds plugin crates into WebAssembly components. `cargo xtask`, the host's build script and
+//! `edgebus plugin build` share it.
 
 mod toolchain;
 
@@ -21,9 +21,33 @@ pub fn build_built_ins(toolchain: &Toolchain, root: &Path, target_dir: &Path) ->
     build(toolchain, root, &selection, target_dir)
 }
 
+/// Builds an author's project. Its components go to its own `target/`, wherever Cargo is told to work.
+pub fn build_project(toolchain: &Toolchain, project: &Path) -> Result<Vec<PathBuf>> {
+    ensure!(
+        project.join("Cargo.toml").is_file(),
+        "{} has no Cargo.toml; `edgebus plugin new` makes a project",
+        project.display()
+    );
+    let folder = std::path::absolute(project)?.join("target");
+    let target_dir = std::env::var_os("CARGO_TARGET_DIR").map_or(Ok(folder.clone()), std::path::absolute)?;
+    let modules = build_modules(toolchain, project, &["--release".to_owned()], &target_dir)?;
+    std::fs::create_dir_all(&folder)?;
+    modules.iter().map(|module| make_component(module, &folder)).collect()
+}
+
 /// Builds the `cdylib` crates that `selection`, a list of Cargo's options, picks in `project`.
 /// Gives the components' paths: `NAME.wasm` in `target_dir`, without any `edgebus_` prefix.
 pub fn build(toolchain: &Toolchain, project: &Path, selection: &[String], target_dir: &Path) -> Result<Vec<PathBuf>> {
+    let modules = build_modules(toolchain, project, selection, target_dir)?;
+    modules.iter().map(|module| make_component(module, target_dir)).collect()
+}
+
+fn build_modules(
+    toolchain: &Toolchain,
+    project: &Path,
+    selection: &[String],
+    target_dir: &Path,
+) -> Result<Vec<PathBuf>> {
     let output = toolchain
         .cargo()
         .current_dir(project)
@@ -39,19 +63,18 @@ pub fn build(toolchain: &Toolchain, project: &Path, selection: &[String], target
         .context("cannot start cargo")?;
     ensure!(output.status.success(), "cannot build the plugins in {}", project.display());
 
-    let mut components = Vec::new();
+    let mut modules = Vec::new();
     for message in serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>() {
         let message = message?;
         let files = message["filenames"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        for module in files.filter(|file| file.ends_with(".wasm")) {
-            components.push(make_component(Path::new(module), target_dir)?);
-        }
+        modules.extend(files.filter(|file| file.ends_with(".wasm")).map(PathBuf::from));
     }
-    ensure!(!components.is_empty(), "{} has no crate with crate-type = [\"cdylib\"]", project.display());
-    Ok(components)
+    ensure!(!modules.is_empty(), "{} has no crate with crate-type = [\"cdylib\"]", project.display());
+    Ok(modules)
 }
 
-fn make_component(module: &Path, folder: &Path) -> Result<PathBuf> {
+/// Gives its path in `folder`.
+pub fn make_component(module: &Path, folder: &Path) -> Result<PathBuf> {
     let component = wit_component::ComponentEncoder::default()
         .validate(true)
         .module(&std::fs::read(module)?)
@@ -59,6 +82,10 @@ fn make_component(module: &Path, folder: &Path) -> Result<PathBuf> {
         .with_context(|| format!("cannot make a component of {}", module.display()))?;
     let name = module.file_name().unwrap_or_default().to_string_lossy();
     let path = folder.join(name.trim_start_matches("edgebus_"));
-    std::fs::write(&path, component).with_context(|| format!("cannot write {}", path.display()))?;
+    // A collector that reloads meanwhile finds the old file or the new one, whole.
+    let draft = path.with_extension(format!("{}.new", std::process::id()));
+    std::fs::write(&draft, component)
+        .and_then(|()| std::fs::rename(&draft, &path))
+        .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)
 }

@@ -36,8 +36,9 @@ impl Toolchain {
         [Toolchain::current(), Toolchain::conda()].into_iter().find(|found| found.has_std(WASM_TARGET)).with_context(
             || {
                 format!(
-                    "no Rust toolchain here can build the plugins; run `rustup target add {WASM_TARGET}`, \
-                 or `cargo xtask build-plugins` in a checkout, which installs one"
+                    "no Rust toolchain here can build the plugins; run `rustup target add {WASM_TARGET}` \
+                     (Rust and rustup come from https://rustup.rs), or `cargo xtask build-plugins` in a checkout \
+                     of edgebus, which installs one"
                 )
             },
         )

@@ -4,6 +4,15 @@
 pub(crate) use parser::edgebus::plugin::clock;
 pub(crate) use parser::edgebus::plugin::{pipeline, types};
 
+#[cfg(target_arch = "wasm32")]
+pub(crate) mod imports {
+    pub use super::sink::edgebus::plugin::{bodies, http, parts, system, tcp};
+    pub use super::source::edgebus::plugin::intake;
+}
+
+#[cfg(not(target_arch = "wasm32"))]
+pub(crate) use crate::testing::host as imports;
+
 pub mod parser {
     wit_bindgen::generate!({
         path: "../../wit/0.1.1",

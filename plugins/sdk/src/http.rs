@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::bindings::sink::edgebus::plugin::{bodies, http, parts};
+use crate::bindings::imports::{bodies, http, parts};
 
 /// Bytes gathered in the guest before they cross to the host.
 const FLUSH_BYTES: usize = 48 << 10;

@@ -1,6 +1,6 @@
 //! A source's way into the buffer. Nothing here waits; [`crate::tcp::wait`] does.
 
-use crate::bindings::source::edgebus::plugin::intake;
+use crate::bindings::imports::intake;
 use crate::bindings::types::{Chunk, Origin, Packed};
 use crate::record::NO_TIME;
 

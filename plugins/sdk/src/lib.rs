@@ -8,6 +8,7 @@ pub mod objects;
 pub mod pipeline;
 pub mod system;
 pub mod tcp;
+#[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
 mod bindings;

@@ -42,6 +42,19 @@ impl Output {
         self.push_with(|buffer| buffer.extend_from_slice(record));
     }
 
+    /// Adds a value that serializes as a JSON object.
+    pub fn push_json(&mut self, record: &impl serde::Serialize) -> Result<(), Reject> {
+        self.try_push_with(|buffer| Ok(serde_json::to_writer(buffer, record)?))
+    }
+
+    /// As [`push_with`](Self::push_with), but after an error nothing is added.
+    #[inline]
+    pub fn try_push_with(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<(), Reject>) -> Result<(), Reject> {
+        let (before, mut written) = (self.made.inputs.len(), Ok(()));
+        self.push_with(|buffer| written = write(buffer));
+        written.inspect_err(|_| self.truncate(before))
+    }
+
     /// Adds the JSON object that `write` appends to the buffer.
     #[inline]
     pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::bindings::sink::edgebus::plugin::system;
+use crate::bindings::imports::system;
 
 /// The time since some fixed moment, on a clock that never jumps.
 pub fn monotonic() -> Duration {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::bindings::sink::edgebus::plugin::tcp;
+use crate::bindings::imports::tcp;
 
 /// Closed when it is dropped.
 pub struct Connection(tcp::Connection);

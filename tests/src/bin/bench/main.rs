@@ -5,6 +5,7 @@ mod drain;
 mod field;
 mod parsing;
 mod peers;
+mod plugins;
 mod tally;
 
 use std::path::PathBuf;
@@ -59,6 +60,10 @@ enum Case {
     Idle,
     /// A start with 5 GiB in the WAL
     Restart,
+    /// The example plugins in Rust, C and Python, against the first compiled natively
+    Plugins,
+    /// The idle memory of each further APPID
+    Appids,
 }
 
 fn main() -> Result<()> {
@@ -84,6 +89,8 @@ fn main() -> Result<()> {
             Case::Latency => field::latency()?,
             Case::Idle => field::idle()?,
             Case::Restart => field::restart()?,
+            Case::Plugins => plugins::languages()?,
+            Case::Appids => plugins::appids()?,
         }
     }
     Ok(())

@@ -1,4 +1,12 @@
-//! Runs a parser or enricher natively, for unit tests.
+//! Runs a plugin natively, for unit tests. Nothing here touches the network.
+
+pub(crate) mod host;
+mod network;
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+pub use network::{Delivery, Request, deliver, queue_peer, queue_response, receive, take_written};
 
 use crate::bindings::types::{self, Chunk, Origin, Packed};
 use crate::record::{NO_TIME, items};
@@ -43,17 +51,34 @@ fn output_of(
     input: &[u8],
     step: impl FnMut(Record<'_>, &mut Output) -> Result<(), Reject>,
 ) -> Result<types::Output, String> {
-    let chunk = Chunk {
-        origin: Origin { source: "test".to_owned(), name: "test.log".to_owned() },
-        records: Packed { data: input.to_vec(), ends: vec![input.len() as u32] },
-        offsets: vec![0],
-        ids: vec![0; 16],
-        times: Vec::new(),
-        context: Packed { data: Vec::new(), ends: Vec::new() },
-    };
-    let mut output = process(&chunk, step);
+    let mut output = process(&chunk_of(&[input]), step);
     match output.rejects.pop() {
         Some(reject) => Err(reject.reason),
         None => Ok(output),
+    }
+}
+
+/// How long the parser takes over `lines`, as one chunk and in the loop that a component runs.
+pub fn time_parser(parser: &mut impl Parser, lines: &[impl AsRef<[u8]>]) -> Duration {
+    let (chunk, began) = (chunk_of(lines), Instant::now());
+    black_box(process(&chunk, |line, output| parser.parse(line, output)));
+    began.elapsed()
+}
+
+fn chunk_of(inputs: &[impl AsRef<[u8]>]) -> Chunk {
+    let empty = || Packed { data: Vec::new(), ends: Vec::new() };
+    let (mut records, mut offsets) = (empty(), Vec::new());
+    for input in inputs {
+        offsets.push(records.data.len() as u64);
+        records.data.extend_from_slice(input.as_ref());
+        records.ends.push(records.data.len() as u32);
+    }
+    Chunk {
+        origin: Origin { source: "test".to_owned(), name: "test.log".to_owned() },
+        records,
+        offsets,
+        ids: (0..inputs.len() as u128).flat_map(u128::to_be_bytes).collect(),
+        times: Vec::new(),
+        context: empty(),
     }
 }
