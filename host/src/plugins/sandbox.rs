@@ -1,6 +1,6 @@
 //! What every plugin instance lives in: caps on memory, time and output, and a log with a rate limit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use edgebus_core::throttle::Throttle;
@@ -18,6 +18,8 @@ const COUNTERS_MAX: usize = 16;
 const TABLE_ELEMENTS_MAX: usize = 100_000;
 const HANDLES_MAX: usize = 10_000;
 const BACKTRACE_FRAMES: usize = 6;
+/// Enough for the end of a Python traceback, and the two lines that its runtime adds.
+const LAST_LINES: usize = 5;
 /// Frames of a panic's own machinery, which say nothing about its cause.
 const PLUMBING: [&str; 6] = ["std::", "core::panic", "__rust", "rust_", "abort", "<std::"];
 
@@ -77,8 +79,8 @@ pub struct Sandbox<T> {
     pub has_waited: bool,
     /// What it has printed since its last line end.
     printed: Vec<u8>,
-    /// Its last message in the current call, which is often why that fails.
-    last_words: String,
+    /// Its last message in the current call, or the last lines that it printed. They often say why it fails.
+    last_words: VecDeque<String>,
     pub world: T,
 }
 
@@ -160,7 +162,7 @@ impl<T> Sandbox<T> {
             cause => format!("the plugin failed: {cause}"),
         };
         if !self.last_words.is_empty() {
-            text += &format!(", after saying \"{}\"", brief(&self.last_words));
+            text += &format!(", after saying \"{}\"", brief(&Vec::from(self.last_words.clone()).join(" | ")));
         }
         let frames = error.downcast_ref::<WasmBacktrace>().into_iter().flat_map(WasmBacktrace::frames);
         let names =
@@ -176,18 +178,22 @@ impl<T> Sandbox<T> {
         for byte in bytes {
             if byte == b'\n' {
                 let line = String::from_utf8_lossy(&std::mem::take(&mut self.printed)).trim_end().to_owned();
-                self.say(log::Level::Warn, line);
+                // Rust's advice to set RUST_BACKTRACE is of no use without an environment.
+                if !line.starts_with("note: run with `RUST_BACKTRACE") {
+                    self.say(log::Level::Warn, line, LAST_LINES);
+                }
             } else if self.printed.len() < 8 * MESSAGE_CHARS_MAX {
                 self.printed.push(byte);
             }
         }
     }
 
-    fn say(&mut self, level: log::Level, mut message: String) {
+    fn say(&mut self, level: log::Level, mut message: String, kept_max: usize) {
         if !message.is_empty() {
             self.charter.log(level, &message);
             message.truncate(message.floor_char_boundary(8 * MESSAGE_CHARS_MAX));
-            self.last_words.clone_from(&message);
+            self.last_words.drain(..(self.last_words.len() + 1).saturating_sub(kept_max));
+            self.last_words.push_back(message.trim_start().to_owned());
         }
     }
 }
@@ -258,7 +264,7 @@ impl<T> pipeline::Host for Sandbox<T> {
     }
 
     fn log(&mut self, level: pipeline::Level, message: String) -> wasmtime::Result<()> {
-        self.say(if level == pipeline::Level::Info { log::Level::Info } else { log::Level::Warn }, message);
+        self.say(if level == pipeline::Level::Info { log::Level::Info } else { log::Level::Warn }, message, 1);
         Ok(())
     }
 

@@ -20,7 +20,10 @@ impl Plugin for Prober {
 impl Parser for Prober {
     fn parse(&mut self, line: Record<'_>, output: &mut Output) -> Result<(), Reject> {
         match line.bytes() {
-            b"exit" => exit::exit(Ok(())),
+            b"exit" => {
+                _ = stderr::get_stderr().blocking_write_and_flush(b"the cause\n  its place\n");
+                exit::exit(Ok(()));
+            }
             b"sleep" => loop {
                 monotonic_clock::subscribe_duration(u64::MAX).block();
             },

@@ -15,6 +15,9 @@ use crate::pipeline::Pipeline;
 use crate::plugins::{Outline, Runtime, SinkPlugin, SourcePlugin, StageKind, StartError, WasmStage};
 use crate::trial;
 
+/// An author who prints to find a fault wants to see more than a collector's log would take.
+const MESSAGES_PER_MINUTE: u32 = 200;
+
 #[derive(Args)]
 pub struct Options {
     #[command(flatten)]
@@ -64,6 +67,9 @@ impl Rig {
         let mut text = format!("{heading}\nuse = {}\n", Value::from(name));
         for setting in settings {
             text += &toml_line(setting)?;
+        }
+        if !settings.iter().any(|setting| setting.starts_with("log_limit")) {
+            text += &format!("log_limit = {MESSAGES_PER_MINUTE}\n");
         }
         // A config must have a source and a sink. This source is given its file later, and this sink is left out.
         if outline.kind != "source" {

@@ -45,10 +45,7 @@ fn check(parser: &str, faults: &[(&str, &str)]) -> String {
 
 #[test]
 fn a_panic_is_set_aside_with_its_message_and_backtrace() {
-    check(
-        &unruly_parser(""),
-        &[("trap", "asked to\" (in edgebus_unruly::trap < ")],
-    );
+    check(&unruly_parser(""), &[("trap", "asked to\" (in edgebus_unruly::trap < ")]);
 }
 
 #[test]
@@ -112,7 +109,8 @@ fn a_plugin_that_exits_or_sleeps_through_wasi_is_stopped() {
     site.write("a.log", "exit\nsleep\nprobe\n");
     site.finish(site.start(), 1);
     let reasons: Vec<_> = site.dead_letters("intake").iter().map(|letter| letter["reason"].to_string()).collect();
-    assert!(reasons[0].contains("it ended itself") && reasons[1].contains("`time_limit`"), "{reasons:?}");
+    assert!(reasons[0].contains("it ended itself") && reasons[0].contains("the cause | its place"), "{reasons:?}");
+    assert!(reasons[1].contains("`time_limit`"), "{reasons:?}");
 }
 
 #[test]
