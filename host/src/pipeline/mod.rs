@@ -112,7 +112,8 @@ impl Pipeline {
                 busy_steps += 1;
                 continue;
             };
-            if std::mem::take(&mut busy_steps) >= BURST_STEPS && by > round.intake.survey_at() {
+            let has_freed = round.stages.iter_mut().fold(false, |has_freed, stage| stage.rest() | has_freed);
+            if (std::mem::take(&mut busy_steps) >= BURST_STEPS && by > round.intake.survey_at()) || has_freed {
                 os::release_memory();
             }
             while !signals.stop.load(Relaxed) && !signals.nudged.swap(false, Acquire) {

@@ -1,6 +1,7 @@
 //! A parser or enricher component. These never wait, so they are called directly.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use edgebus_core::chunk::Chunk;
 use edgebus_core::intake::{Output, Stage, StageError};
@@ -12,6 +13,9 @@ use super::contract::export;
 use super::sandbox::{Charter, Sandbox, cannot_start, does_not_fit};
 use super::{Runtime, StartError};
 use crate::config::{Component, PluginConfig};
+
+/// An instance keeps the memory that its largest chunk took, so one that has no work for this long is dropped.
+const UNUSED_MAX: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub enum StageKind {
@@ -41,6 +45,7 @@ pub struct WasmStage {
     framing: Option<ComponentExportIndex>,
     file_start: Option<ComponentExportIndex>,
     instance: Option<Instance>,
+    used_at: Instant,
     /// The built-ins are tested to make only JSON objects, so their records are not checked again.
     is_built_in: bool,
     /// The names of the sources whose records it gets.
@@ -83,6 +88,7 @@ impl WasmStage {
             framing: export(&component, "framing", "quoted-separator"),
             file_start: export(&component, "framing", "file-start"),
             instance: None,
+            used_at: Instant::now(),
             is_built_in: matches!(config.component, Component::BuiltIn(_)),
             sources: Vec::new(),
             quoted_separator: None,
@@ -142,6 +148,10 @@ impl Stage for WasmStage {
         self.sources.iter().any(|name| name == source)
     }
 
+    fn rest(&mut self) -> bool {
+        self.instance.take_if(|_| self.used_at.elapsed() >= UNUSED_MAX).is_some()
+    }
+
     fn process(&mut self, input: &mut Chunk) -> Result<Output, StageError> {
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
@@ -152,6 +162,7 @@ impl Stage for WasmStage {
             let failure = if sandbox.is_out_of_time() { StageError::TimedOut } else { StageError::Failed };
             failure(sandbox.describe(&error))
         })?;
+        self.used_at = Instant::now();
         // A guest's memory never shrinks, so only a new instance gives back what a giant record took.
         self.instance = (!input.has_giant()).then_some(instance);
         let records = bindings::packed(records);

@@ -18,6 +18,10 @@ pub trait Stage: Send {
     }
     /// Leaves `input` as it was, but empties a `file_start` that makes no difference. After [`StageError::Failed`], the next call gets a fresh instance.
     fn process(&mut self, input: &mut Chunk) -> Result<Output, StageError>;
+    /// Called while there is nothing to read. Says whether it has given up memory.
+    fn rest(&mut self) -> bool {
+        false
+    }
 }
 
 /// The WIT contract describes the columns.
