@@ -1,5 +1,7 @@
 //! A sink that sends no record. For each batch it dials where its settings say, which is always a listener
-//! of the test's own.
+//! of the test's own. It misbehaves on a record like `{"do":"spin"}`.
+
+mod antics;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -43,7 +45,8 @@ impl Sink for Dialler {
 
     fn begin(&mut self, (): (), _: Range<u64>) {}
 
-    fn add(&mut self, (): &mut (), _: Record<'_>) -> Result<Order, Reject> {
+    fn add(&mut self, (): &mut (), record: Record<'_>) -> Result<Order, Reject> {
+        antics::obey(record.bytes().split(|&byte| byte == b'"').nth(3).unwrap_or_default());
         Ok(Order::Free)
     }
 

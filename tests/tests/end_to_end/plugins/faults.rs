@@ -45,7 +45,7 @@ fn check(parser: &str, faults: &[(&str, &str)]) -> String {
 
 #[test]
 fn a_panic_is_set_aside_with_its_message_and_backtrace() {
-    check(&unruly_parser(""), &[("trap", "asked to\" (in edgebus_unruly::trap < ")]);
+    check(&unruly_parser(""), &[("trap", "asked to\" (in edgebus_unruly::antics::trap < ")]);
 }
 
 #[test]
@@ -63,7 +63,10 @@ fn a_plugin_that_hoards_memory_fails_alone() {
 fn a_plugin_that_overflows_its_stack_fails_alone() {
     check(
         &unruly_parser(""),
-        &[("recurse", "call stack exhausted (in edgebus_unruly::recurse"), ("recurse with buffers", "out of bounds")],
+        &[
+            ("recurse", "call stack exhausted (in edgebus_unruly::antics::recurse"),
+            ("recurse with buffers", "out of bounds"),
+        ],
     );
 }
 
@@ -111,6 +114,27 @@ fn a_plugin_that_exits_or_sleeps_through_wasi_is_stopped() {
     let reasons: Vec<_> = site.dead_letters("intake").iter().map(|letter| letter["reason"].to_string()).collect();
     assert!(reasons[0].contains("it ended itself") && reasons[0].contains("the cause | its place"), "{reasons:?}");
     assert!(reasons[1].contains("`time_limit`"), "{reasons:?}");
+}
+
+#[test]
+fn a_record_on_which_a_sink_fails_is_set_aside_for_that_sink_alone() {
+    let own = format!("use = '{}'\nconnect = [0, 0]\ntime_limit = '250ms'", test_plugin("dialler").display());
+    let (site, other) = beside_another_appid(&format!("te_format = false\n[app.game.sink.own]\n{own}"));
+    let faults = [("trap", "asked to"), ("spin", "`time_limit`"), ("hoard", "`memory_limit`"), ("recurse", "stack")];
+    let lines = faults.iter().zip(1..).map(|((order, _), seq)| format!("{{\"do\":\"{order}\"}}\n{}", event(seq)));
+    site.write("game.log", event(0) + &String::from_iter(lines));
+    site.append("other.log", 0..100);
+    let collector = site.start();
+    assert!(eventually(|| site.dead_letters("sink-own").len() == faults.len() && other.count() == 100));
+    site.finish(collector, 2 * faults.len() + 1);
+    let letters = site.dead_letters("sink-own");
+    for (order, reason) in faults {
+        let says = |letter: &serde_json::Value, key: &str, text| letter[key].as_str().unwrap().contains(text);
+        assert!(
+            letters.iter().any(|letter| says(letter, "record", order) && says(letter, "reason", reason)),
+            "{letters:?}"
+        );
+    }
 }
 
 #[test]
