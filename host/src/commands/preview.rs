@@ -124,7 +124,7 @@ fn reads(source: &FileSource, file: &Path) -> bool {
     })
 }
 
-fn readable_file(path: &Path) -> Result<PathBuf> {
+pub fn readable_file(path: &Path) -> Result<PathBuf> {
     let metadata = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(metadata.is_file(), "{} is not a file", path.display());
     resolve_folder(path).map_err(Into::into)

@@ -1,28 +1,40 @@
-//! Passes lines on, but traps, spins, hoards or floods the log when a line says so.
+//! Passes lines on, but misbehaves when a line says so.
 
-use std::hint::black_box;
+mod antics;
 
-use edgebus_sdk::{NoSettings, Output, Parser, Plugin, Record, Reject, SettingsError, pipeline};
+use edgebus_sdk::{Output, Parser, Plugin, Record, Reject, SettingsError};
+use serde::Deserialize;
 
-pub struct Unruly;
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    #[serde(default)]
+    always_trap: bool,
+}
+
+pub struct Unruly {
+    settings: Settings,
+    counted: u64,
+}
 
 impl Plugin for Unruly {
-    type Settings = NoSettings;
+    type Settings = Settings;
 
-    fn new(_: NoSettings) -> Result<Self, SettingsError> {
-        Ok(Unruly)
+    fn new(settings: Settings) -> Result<Self, SettingsError> {
+        Ok(Unruly { settings, counted: 0 })
     }
 }
 
 impl Parser for Unruly {
     fn parse(&mut self, line: Record<'_>, output: &mut Output) -> Result<(), Reject> {
+        assert!(!self.settings.always_trap, "set to");
         match line.bytes() {
-            b"trap" => panic!("asked to"),
-            b"spin" => while black_box(true) {},
-            b"hoard" => loop {
-                black_box(vec![1u8; 1 << 20].leak());
-            },
-            b"flood" => (0..10_000).for_each(|_| pipeline::warning("flood")),
+            order if antics::obey(order) => {}
+            b"swell" => output.push(format!("{{\"x\":\"{}\"}}", "x".repeat(1 << 20)).as_bytes()),
+            b"count" => {
+                self.counted += 1;
+                output.push(format!("{{\"seq\":{}}}", self.counted).as_bytes());
+            }
             record => output.push(record),
         }
         Ok(())
