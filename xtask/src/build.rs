@@ -45,11 +45,18 @@ pub fn cargo_for(target: &str, subcommand: &str) -> Result<Command> {
 }
 
 pub fn binary(target: Option<&str>) -> Result<PathBuf> {
+    binary_with(target, true)
+}
+
+pub fn binary_with(target: Option<&str>, has_compiler: bool) -> Result<PathBuf> {
     let mut cargo = match target {
         Some(target) => cargo_for(target, "build")?,
         None => cargo()?,
     };
-    run(cargo.args(target.is_none().then_some("build")).args(["--release", "--locked", "--package=edgebus"]))?;
+    run(cargo
+        .args(target.is_none().then_some("build"))
+        .args(["--release", "--locked", "--package=edgebus"])
+        .args((!has_compiler).then_some("--no-default-features")))?;
     let is_windows = target.map_or(cfg!(windows), |target| target.contains("windows"));
     Ok(target_dir().join(target.unwrap_or_default()).join("release").join(if is_windows {
         "edgebus.exe"

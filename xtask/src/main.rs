@@ -22,12 +22,8 @@ enum Task {
         #[arg(long)]
         target: Option<String>,
     },
-    /// Build the binary, and lay it out in bin/ and conf/ with its launchers, as LogBus is
-    Dist {
-        /// For example x86_64-pc-windows-gnu
-        #[arg(long)]
-        target: Option<String>,
-    },
+    /// Make the packages: a .tar.gz and a .deb, or a .zip for Windows
+    Dist(dist::Dist),
     /// Build plugin components: the built-ins, or the project at PATH
     BuildPlugins { path: Option<PathBuf> },
     /// Build the tests' plugins and the examples in Rust, Python and C, into target/plugins
@@ -56,7 +52,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Build { target } => println!("{}", build::binary(target.as_deref())?.display()),
-        Task::Dist { target } => println!("{}", dist::lay_out(target.as_deref())?.display()),
+        Task::Dist(dist) => println!("{}", dist.make()?.display()),
         Task::BuildPlugins { path } => {
             build::plugins(path.as_deref())?.iter().for_each(|path| println!("{}", path.display()))
         }

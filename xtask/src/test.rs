@@ -1,5 +1,6 @@
 //! The lints and the test suites.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use edgebus_plugin_build::{BUILT_INS, WASM_TARGET};
 
 use crate::build::{self, WINDOWS_TARGET, cargo};
 use crate::interop::{self, Wine};
-use crate::{examples, planted_faults, root, run};
+use crate::{dist, examples, planted_faults, root, run, target_dir};
 
 /// The end-to-end tests that also run on the Windows build.
 const WINE_SUITES: [&str; 11] = [
@@ -65,9 +66,14 @@ pub fn test(interop: bool, full: bool) -> Result<()> {
         interop::require("logrotate", &["logrotate"])?;
         interop::require("systemd-analyze", &["systemd"])?;
         run(suite("1")?
-            .args(["--test=end_to_end", "--", "--ignored", "--nocapture", "--skip=windows"])
+            .args(["--test=end_to_end", "--", "--ignored", "--nocapture", "--skip=windows", "--skip=packages::"])
             .env("PYTHONPATH", interop::te_sdk()?))?;
         let wine = Wine::prepare()?;
+        if full {
+            let packages = make_packages()?;
+            let words = ["--test=end_to_end", "--", "--ignored", "packages::"];
+            wine.with_server(|| run(wine.configure(&mut suite("1")?).args(words).env("EDGEBUS_PACKAGES", packages)))?;
+        }
         wine.with_server(|| {
             run(wine
                 .configure(&mut suite("2")?)
@@ -80,4 +86,18 @@ pub fn test(interop: bool, full: bool) -> Result<()> {
         planted_faults::check()?;
     }
     Ok(())
+}
+
+/// Gives the folder that they are in, with the key that they are signed with.
+fn make_packages() -> Result<PathBuf> {
+    let folder = target_dir().join("dist");
+    std::fs::create_dir_all(&folder)?;
+    interop::require("unzip", &["unzip"])?;
+    dist::require_minisign()?;
+    run(Command::new("minisign").args(["-G", "-W", "-f", "-p", "test.pub", "-s", "test.key"]).current_dir(&folder))?;
+    // The small build comes first, since it takes the usual binary's place until that is built again.
+    for (windows, no_compiler) in [(false, true), (false, false), (true, false)] {
+        dist::Dist { windows, no_compiler, key: Some(folder.join("test.key")) }.make()?;
+    }
+    Ok(folder)
 }

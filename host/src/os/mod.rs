@@ -18,8 +18,8 @@ use std::time::SystemTime;
 use edgebus_core::disk::{Disk, File, Habits, Kind, Listed, Space, Stat};
 pub use process::{Listener, connect, detach, on_signals, own_program};
 pub use system::{
-    CAN_MAP_CODE, is_private, make_private, may_remove_from, open_files_limit, release_code, release_memory, shared,
-    tune_allocator,
+    CAN_MAP_CODE, is_guarded_like_program, is_private, make_private, may_remove_from, open_files_limit, release_code,
+    release_memory, shared, tune_allocator,
 };
 
 #[derive(Clone, Copy, PartialEq)]

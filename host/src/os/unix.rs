@@ -89,6 +89,16 @@ pub fn may_remove_from(folder: &Path) -> bool {
     rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok()
 }
 
+/// Whether the folder and its files are the program's owner's or root's, and no one else's to change.
+pub fn is_guarded_like_program(folder: &Path) -> bool {
+    let owner = super::own_program().and_then(fs::metadata).map_or(0, |program| program.uid());
+    let is_guarded = |path: &Path| {
+        fs::symlink_metadata(path)
+            .is_ok_and(|metadata| [0, owner].contains(&metadata.uid()) && metadata.mode() & 0o022 == 0)
+    };
+    is_guarded(folder) && fs::read_dir(folder).is_ok_and(|files| files.flatten().all(|file| is_guarded(&file.path())))
+}
+
 pub fn is_private(folder: &Path) -> bool {
     fs::metadata(folder).is_ok_and(|metadata| metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o077 == 0)
 }

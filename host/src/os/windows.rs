@@ -148,6 +148,11 @@ pub fn make_private(folder: &Path) -> io::Result<()> {
     with_private_access(|descriptor| check(unsafe { SetFileSecurityW(folder.as_ptr(), parts, descriptor) }))
 }
 
+/// Whoever can write beside a program can have it load a library anyway.
+pub fn is_guarded_like_program(_: &Path) -> bool {
+    true
+}
+
 /// Only the folder's owner and administrators can set its access list.
 pub fn is_private(folder: &Path) -> bool {
     make_private(folder).is_ok()

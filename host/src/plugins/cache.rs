@@ -1,30 +1,33 @@
-//! Compiled plugins. The compiler needs several times the collector's memory, so it runs once, in a
-//! child process, and the collector only maps what that leaves in the private cache.
+//! Compiled plugins. They come from the private cache, from the installation, or from the compiler.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::{BUILT_INS, BuiltIn, contract};
+use super::{BUILT_INS, BuiltIn, compiler};
 use crate::config;
 use crate::os::{self, CAN_MAP_CODE};
 
+/// What precompiled code is made for, best first, with Cranelift's names for the features.
+pub const CPU_CLASSES: &[(&str, &[&str])] = if cfg!(target_arch = "x86_64") {
+    &[("v3", &["x86-64-v3", "has_avx"]), ("v2", &["x86-64-v2"])]
+} else {
+    &[("v1", &[])]
+};
+
 pub struct Cache {
     folder: Option<PathBuf>,
-    /// Changes with wasmtime's version, its settings and the CPU's features.
     engine_hash: u64,
     used: BTreeSet<PathBuf>,
 }
 
-fn built_in(name: &str) -> Result<&'static BuiltIn> {
+pub fn built_in(name: &str) -> Result<&'static BuiltIn> {
     BUILT_INS
         .iter()
         .find(|built_in| built_in.name == name)
@@ -50,9 +53,7 @@ fn hex(bytes: &[u8]) -> String {
 
 impl Cache {
     pub fn new(folder: Option<PathBuf>, engine: &Engine) -> Cache {
-        let mut hasher = DefaultHasher::new();
-        engine.precompile_compatibility_hash().hash(&mut hasher);
-        Cache { folder, engine_hash: hasher.finish(), used: BTreeSet::new() }
+        Cache { folder, engine_hash: compiler::fingerprint(engine), used: BTreeSet::new() }
     }
 
     /// Also gives its SHA-256 in hex, which must be `pin` if there is one.
@@ -74,6 +75,10 @@ impl Cache {
             pin.is_none_or(|pin| pin == sha256),
             "{component} is not the file that `sha256` pins: its own is {sha256}"
         );
+        let installed = |(class, _): &(&str, _)| load_from(&installed_folder()?, engine, &format!("{sha256}-{class}"));
+        if let Some((component, _)) = CPU_CLASSES.iter().find_map(installed) {
+            return Ok((component, sha256));
+        }
         let key = format!("{sha256}-{:016x}", self.engine_hash);
         Ok((self.load_or_compile(engine, &key, name, &wasm)?, sha256))
     }
@@ -82,7 +87,7 @@ impl Cache {
         if let Some(component) = self.load_stored(engine, key) {
             return Ok(component);
         }
-        let code = compile_in_child(name, wasm)?;
+        let code = compiler::compile_in_child(name, wasm)?;
         if let Some(component) = self.store(key, &code).ok().and_then(|()| self.load_stored(engine, key)) {
             return Ok(component);
         }
@@ -92,28 +97,10 @@ impl Cache {
             .map_err(|error| anyhow!("cannot load the compiled plugin: {error:#}"))
     }
 
-    fn files(&self) -> Vec<PathBuf> {
-        let in_folder =
-            |folder: &PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        self.folder.iter().flat_map(in_folder).collect()
-    }
-
     fn load_stored(&mut self, engine: &Engine, key: &str) -> Option<Component> {
-        let is_intact = |path: &PathBuf| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            name.starts_with(key) && checksum(path).is_ok_and(|crc| name == file_name(key, crc))
-        };
-        let path = self.files().into_iter().find(is_intact)?;
-        // SAFETY: only `store` writes to this folder, which is private, and the file is intact.
-        let component = unsafe {
-            if CAN_MAP_CODE {
-                Component::deserialize_file(engine, &path)
-            } else {
-                Component::deserialize(engine, fs::read(&path).ok()?)
-            }
-        };
+        let (component, path) = load_from(self.folder.as_ref()?, engine, key)?;
         self.used.insert(path);
-        component.ok()
+        Some(component)
     }
 
     fn store(&self, key: &str, code: &[u8]) -> io::Result<()> {
@@ -124,15 +111,44 @@ impl Cache {
     }
 
     pub fn prune(&self) {
-        for path in self.files().iter().filter(|&path| !self.used.contains(path)) {
+        for path in self.folder.iter().flat_map(|folder| files(folder)).filter(|path| !self.used.contains(path)) {
             // What stays only takes a little room.
             let _ = fs::remove_file(path);
         }
     }
 }
 
+/// Beside the program, if it is as safe from others as the program is.
+fn installed_folder() -> Option<PathBuf> {
+    let program = std::env::current_exe().ok()?;
+    Some(program.with_file_name("precompiled")).filter(|folder| os::is_guarded_like_program(folder))
+}
+
+fn files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Nothing if the code is damaged, or is for another version or CPU.
+fn load_from(folder: &Path, engine: &Engine, key: &str) -> Option<(Component, PathBuf)> {
+    let is_intact = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with(key) && checksum(path).is_ok_and(|crc| name == file_name(key, crc))
+    };
+    files(folder).filter(is_intact).find_map(|path| {
+        // SAFETY: the folder is private or part of the installation, and the file is intact.
+        let component = unsafe {
+            if CAN_MAP_CODE {
+                Component::deserialize_file(engine, &path)
+            } else {
+                Component::deserialize(engine, fs::read(&path).ok()?)
+            }
+        };
+        Some((component.ok()?, path))
+    })
+}
+
 /// It ends in the file's checksum, since damaged code would be run all the same.
-fn file_name(key: &str, crc: u32) -> String {
+pub fn file_name(key: &str, crc: u32) -> String {
     format!("{key}-{crc:08x}.cwasm")
 }
 
@@ -140,43 +156,4 @@ pub fn checksum(path: &Path) -> io::Result<u32> {
     let mut reader = flate2::CrcReader::new(File::open(path)?);
     io::copy(&mut reader, &mut io::sink())?;
     Ok(reader.crc().sum())
-}
-
-fn compile_in_child(built_in: Option<&str>, wasm: &[u8]) -> Result<Vec<u8>> {
-    let mut command = Command::new(os::own_program()?);
-    command.arg("compile-plugin").args(built_in).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().context("cannot start the plugin compiler")?;
-    // The child reads all of its input before it writes. If it fails first, its status says why.
-    let _ = child.stdin.take().map(|mut input| input.write_all(wasm));
-    let output = child.wait_with_output()?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "{} (the plugin compiler ended with {})",
-        complaint.trim().trim_start_matches("error: "),
-        output.status
-    );
-    Ok(output.stdout)
-}
-
-/// The child's side.
-pub fn compile_to_stdout(name: Option<&str>) -> Result<()> {
-    let wasm = match name {
-        Some(name) => Cow::Borrowed(built_in(name)?.wasm),
-        None => {
-            let mut wasm = Vec::new();
-            io::stdin().read_to_end(&mut wasm)?;
-            Cow::Owned(wasm)
-        }
-    };
-    contract::check_layer(&wasm)?;
-    let code = super::engine().and_then(|engine| engine.precompile_component(&wasm));
-    let code = code.map_err(|error| {
-        anyhow!(
-            "not a usable WebAssembly component: {}",
-            error.root_cause().to_string().lines().next().unwrap_or_default()
-        )
-    })?;
-    let mut output = io::stdout().lock();
-    Ok(output.write_all(&code).and_then(|()| output.flush())?)
 }

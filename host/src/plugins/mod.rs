@@ -2,6 +2,8 @@
 
 mod bindings;
 mod cache;
+#[cfg_attr(not(feature = "compiler"), path = "no_compiler.rs")]
+mod compiler;
 mod contract;
 mod feed;
 mod guest;
@@ -19,7 +21,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-pub use cache::{checksum, compile_to_stdout};
+pub use cache::checksum;
+pub use compiler::{compile_to_stdout, precompile};
 pub use contract::Outline;
 pub use feed::{Feed, Submitted};
 pub use network::Rehearsal;
@@ -61,11 +64,11 @@ impl std::fmt::Display for StartError {
     }
 }
 
-fn engine() -> wasmtime::Result<Engine> {
+fn engine_config(is_for_windows: bool) -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     // Neither the unwind tables nor the address map is used, and both would be resident.
-    config.epoch_interruption(true).generate_address_map(false).native_unwind_info(cfg!(windows));
-    Engine::new(&config)
+    config.epoch_interruption(true).generate_address_map(false).native_unwind_info(is_for_windows);
+    config
 }
 
 /// Loads each component once. APPIDs share its code, never its state.
@@ -79,7 +82,8 @@ pub struct Runtime {
 impl Runtime {
     /// Without a `cache_folder`, each plugin is compiled anew.
     pub fn new(cache_folder: Option<PathBuf>) -> Result<Runtime> {
-        let engine = engine().map_err(|error| anyhow::anyhow!("cannot start the plugin runtime: {error:#}"))?;
+        let engine = Engine::new(&engine_config(cfg!(windows)))
+            .map_err(|error| anyhow::anyhow!("cannot start the plugin runtime: {error:#}"))?;
         let weak = engine.weak();
         std::thread::Builder::new().spawn(move || {
             while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {

@@ -11,6 +11,7 @@ mod files;
 mod interop;
 mod letters;
 mod operating;
+mod packages;
 mod parsers;
 mod plugins;
 mod records;

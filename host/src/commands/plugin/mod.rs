@@ -9,14 +9,14 @@ mod rig;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
 use edgebus_plugin_build::{Toolchain, build_project};
 
 use super::Paths;
 use crate::config::Component;
 use crate::output::say;
-use crate::plugins::built_in_names;
+use crate::plugins::{built_in_names, precompile};
 
 #[derive(Subcommand)]
 pub enum Plugin {
@@ -35,6 +35,16 @@ pub enum Plugin {
     Inspect(Subject),
     /// List the built-in plugins, and the files that the config names
     List,
+    /// Compile plugins ahead, for the folder `precompiled` beside an installed program
+    Precompile {
+        /// .wasm files, built-ins' names or projects' folders [default: every built-in]
+        plugins: Vec<PathBuf>,
+        #[arg(long, value_name = "DIR", default_value = "precompiled")]
+        out: PathBuf,
+        /// For Windows, even if this is Linux
+        #[arg(long)]
+        windows: bool,
+    },
 }
 
 #[derive(Args)]
@@ -52,6 +62,13 @@ impl Plugin {
             Plugin::Test(test) => return test.execute(paths),
             Plugin::Bench(options) => bench::bench(&options)?,
             Plugin::Inspect(subject) => inspect::inspect(&subject, paths)?,
+            Plugin::Precompile { plugins, out, windows } => {
+                let all = built_in_names().filter(|_| plugins.is_empty()).map(|name| Ok(Component::BuiltIn(name)));
+                for component in all.chain(plugins.iter().cloned().map(|plugin| Subject { plugin }.component())) {
+                    let component = component?;
+                    precompile(&component, windows || cfg!(windows), &out).with_context(|| component.to_string())?;
+                }
+            }
             Plugin::List => return inspect::list(paths),
         }
         Ok(ExitCode::SUCCESS)
