@@ -1,7 +1,7 @@
 //! The rules for which TE rejects a whole record. The `#time` window and single properties depend
 //! on the project's settings and history, so they are left to the receiver.
 
-use edgebus_record::te::{Operation, TopKey};
+use edgebus_record::te::{Operation, TopKey, is_order_sensitive};
 use edgebus_record::text;
 use edgebus_sdk::Order;
 
@@ -44,12 +44,10 @@ pub fn check(fields: &Fields<'_>) -> Result<(), String> {
     Ok(())
 }
 
-/// TE applies user operations and event updates as they arrive, and keeps the first of two events
-/// with one `#first_check_id`.
 #[inline]
 pub fn order(fields: &Fields<'_>) -> Order {
-    let plain = matches!(fields.operation, None | Some(Operation::Track)) && fields.get(TopKey::FirstCheckId).is_none();
-    if plain { Order::Free } else { Order::Matters }
+    let is_checked = fields.get(TopKey::FirstCheckId).is_some();
+    if is_order_sensitive(fields.operation, is_checked) { Order::Matters } else { Order::Free }
 }
 
 #[cold]

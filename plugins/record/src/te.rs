@@ -1,6 +1,8 @@
 //! The shape of a ThinkingData (TE) record: a few fixed keys at the top level, and all else under
 //! `properties`. A flat record has no `properties`; the `receiver` sink gives it that shape.
 
+use crate::{members, text};
+
 /// A key that TE reads at the top level.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TopKey {
@@ -72,4 +74,19 @@ impl Operation {
             _ => return None,
         })
     }
+}
+
+/// TE applies user operations and event updates as they arrive, and keeps the first of two events
+/// with one `#first_check_id`.
+#[inline]
+pub fn is_order_sensitive(operation: Option<Operation>, has_first_check_id: bool) -> bool {
+    has_first_check_id || !matches!(operation, None | Some(Operation::Track))
+}
+
+/// [`is_order_sensitive`] for a record whose fields have not been looked at.
+pub fn order_matters(record: &[u8]) -> bool {
+    members(record).flatten().any(|member| match TopKey::of(&member.key()) {
+        Some(TopKey::Type) => is_order_sensitive(text(member.value()).and_then(|name| Operation::of(&name)), false),
+        key => is_order_sensitive(None, key == Some(TopKey::FirstCheckId)),
+    })
 }

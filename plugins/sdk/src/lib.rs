@@ -16,12 +16,14 @@ mod settings;
 mod sink;
 mod source;
 mod stage;
+mod units;
 
 pub use record::{Record, Reject};
 pub use settings::{NoSettings, Plugin, SettingsError};
 pub use sink::{Batch, Batching, Finding, Order, Outcome, Sink};
 pub use source::{Mode, Source};
 pub use stage::{Enricher, Output, Parser};
+pub use units::Quantity;
 
 /// What the export macros expand to. Not part of the API.
 #[doc(hidden)]

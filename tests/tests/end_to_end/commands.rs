@@ -77,7 +77,12 @@ fn the_template_says_what_is_left_to_fill_in_and_each_of_its_examples_is_valid()
     logbus.site.write_config("conf/logBus.conf", &template);
     logbus.logbus("start").says(1, &["template's placeholder", "has not started"]);
 
-    let key = minisign::KeyPair::generate_unencrypted_keypair(minisign::KeyAlgorithm::Ed25519).unwrap().pk.to_box().unwrap().into_string();
+    let key = minisign::KeyPair::generate_unencrypted_keypair(minisign::KeyAlgorithm::Ed25519)
+        .unwrap()
+        .pk
+        .to_box()
+        .unwrap()
+        .into_string();
     fs::write(logbus.site.path("conf/minisign.pub"), key).unwrap();
     let uncommented = template
         .lines()

@@ -14,7 +14,8 @@ fn sign(keys: &KeyPair, release: &[u8]) -> String {
 
 /// Running, with a key and `more` lines in its config.
 fn installed(more: &str) -> (Installation, KeyPair) {
-    let (logbus, keys) = (Installation::unpack(), KeyPair::generate_unencrypted_keypair(minisign::KeyAlgorithm::Ed25519).unwrap());
+    let (logbus, keys) =
+        (Installation::unpack(), KeyPair::generate_unencrypted_keypair(minisign::KeyAlgorithm::Ed25519).unwrap());
     logbus.configure(&format!("UPDATE_KEY={}\n{more}", keys.pk.to_base64()));
     logbus.logbus("start").says(0, &[]);
     (logbus, keys)
@@ -56,7 +57,8 @@ fn a_signed_release_from_a_url_takes_over_and_collection_goes_on() {
 
 #[test]
 fn a_release_that_is_not_signed_or_is_no_program_changes_nothing() {
-    let ((logbus, keys), stranger) = (installed(""), KeyPair::generate_unencrypted_keypair(minisign::KeyAlgorithm::Ed25519).unwrap());
+    let ((logbus, keys), stranger) =
+        (installed(""), KeyPair::generate_unencrypted_keypair(minisign::KeyAlgorithm::Ed25519).unwrap());
     let pid = logbus.site.await_status(|_| true)["process"]["pid"].clone();
     let cases = [
         (sign(&stranger, b"text"), "not signed with the configured key"),
