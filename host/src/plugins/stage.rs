@@ -2,20 +2,23 @@
 
 use std::sync::Arc;
 
-use edgebus_core::chunk::{Chunk, GIANT_BYTES};
+use edgebus_core::chunk::Chunk;
 use edgebus_core::intake::{Output, Stage, StageError};
 use wasmtime::Store;
-use wasmtime::component::{ComponentExportIndex, ComponentType, Func, InstancePre, Lift};
+use wasmtime::component::{ComponentExportIndex, ComponentType, Func, InstancePre, Lift, TypedFunc};
 
 use super::bindings::{self, types};
-use super::sandbox::{Charter, Sandbox, cannot_start, describe, does_not_fit};
-use super::{Runtime, StartError, export};
-use crate::config::PluginConfig;
+use super::contract::export;
+use super::sandbox::{Charter, Sandbox, cannot_start, does_not_fit};
+use super::{Runtime, StartError};
+use crate::config::{Component, PluginConfig};
 
 #[derive(Clone, Copy)]
 pub enum StageKind {
     Parser,
     Route,
+    /// Adds what a network source knows beside a record.
+    Context,
     /// Counted from 1.
     Enricher(usize),
 }
@@ -36,7 +39,10 @@ pub struct WasmStage {
     configure: ComponentExportIndex,
     process: ComponentExportIndex,
     framing: Option<ComponentExportIndex>,
+    file_start: Option<ComponentExportIndex>,
     instance: Option<Instance>,
+    /// The built-ins are tested to make only JSON objects, so their records are not checked again.
+    is_built_in: bool,
     /// The names of the sources whose records it gets.
     pub sources: Vec<String>,
     /// What the contract's `framing` says.
@@ -46,6 +52,7 @@ pub struct WasmStage {
 struct Instance {
     store: Store<Sandbox<()>>,
     process: Func,
+    file_start: Option<TypedFunc<(Vec<u8>,), (bool,)>>,
 }
 
 impl WasmStage {
@@ -58,25 +65,25 @@ impl WasmStage {
         let (stage, a_kind, interface) = match kind {
             StageKind::Parser => ("parser".to_owned(), "a parser", "parse"),
             StageKind::Route => ("route".to_owned(), "an enricher", "enrich"),
+            StageKind::Context => ("context".to_owned(), "an enricher", "enrich"),
             StageKind::Enricher(number) => (format!("enricher {number}"), "an enricher", "enrich"),
         };
-        let component = runtime.load(&config.component)?;
+        let component = runtime.load(config)?;
+        let template = Sandbox::link(&component, (a_kind, interface), |_| Ok(()))?;
         let required = |function| {
-            export(&component, interface, function).ok_or_else(|| {
-                does_not_fit(a_kind, wasmtime::format_err!("it does not export edgebus:plugin/{interface}"))
-            })
+            export(&component, interface, function)
+                .ok_or_else(|| does_not_fit(a_kind, wasmtime::format_err!("it does not export {function}")))
         };
         let (configure, process) = (required("configure")?, required("process")?);
-        let template = Sandbox::linker(&runtime.engine)?
-            .instantiate_pre(&component)
-            .map_err(|error| does_not_fit(a_kind, error))?;
         let mut stage = WasmStage {
             charter: Charter::new(appid, stage, config),
             template,
             configure,
             process,
             framing: export(&component, "framing", "quoted-separator"),
+            file_start: export(&component, "framing", "file-start"),
             instance: None,
+            is_built_in: matches!(config.component, Component::BuiltIn(_)),
             sources: Vec::new(),
             quoted_separator: None,
         };
@@ -96,14 +103,28 @@ impl WasmStage {
                     instance.get_typed_func(&mut store, framing)?.call(&mut store, ())?;
                 self.quoted_separator = separator.filter(|separator| !separator.is_empty());
             }
-            Ok((
-                configured,
-                *instance.get_typed_func::<(&types::Chunk,), (WitOutput,)>(&mut store, self.process)?.func(),
-            ))
+            let file_start = self.file_start.map(|export| instance.get_typed_func(&mut store, export)).transpose()?;
+            let process = *instance.get_typed_func::<(&types::Chunk,), (WitOutput,)>(&mut store, self.process)?.func();
+            Ok((configured, process, file_start))
         };
-        let (configured, process) = start().map_err(cannot_start)?;
+        let (configured, process, file_start) = start().map_err(|error| cannot_start(&store, &error))?;
         configured?;
-        Ok(Instance { store, process })
+        Ok(Instance { store, process, file_start })
+    }
+}
+
+impl Instance {
+    fn process(&mut self, input: &mut Chunk) -> wasmtime::Result<WitOutput> {
+        let store = Sandbox::fresh_call(&mut self.store);
+        let matters =
+            self.file_start.map(|function| function.call(&mut *store, (input.file_start.clone(),))).transpose()?;
+        if matters != Some((true,)) {
+            input.file_start.clear();
+        }
+        let lent = bindings::lend(input);
+        let result = self.process.typed(&*store).and_then(|process| process.call(store, (&lent,)));
+        bindings::give_back(lent, input);
+        result.map(|(output,)| output)
     }
 }
 
@@ -121,15 +142,22 @@ impl Stage for WasmStage {
             Some(instance) => instance,
             None => self.instantiate().map_err(|error| StageError::Unavailable(error.to_string()))?,
         };
-        let lent = bindings::lend(input);
-        let store = Sandbox::fresh_call(&mut instance.store);
-        let result = instance.process.typed(&*store).and_then(|process| process.call(store, (&lent,)));
-        bindings::give_back(lent, input);
-        let (WitOutput { records, inputs, times, rejects },) =
-            result.map_err(|error| StageError::Failed(describe(&error)))?;
+        let WitOutput { records, inputs, times, rejects } = instance.process(input).map_err(|error| {
+            let sandbox = instance.store.data();
+            let failure = if sandbox.is_out_of_time() { StageError::TimedOut } else { StageError::Failed };
+            failure(sandbox.describe(&error))
+        })?;
         // A guest's memory never shrinks, so only a new instance gives back what a giant record took.
-        self.instance = (input.records.data.len() <= GIANT_BYTES).then_some(instance);
-        Ok(Output { records: bindings::packed(records), inputs, times, rejects: bindings::rejects(rejects) })
+        self.instance = (!input.has_giant()).then_some(instance);
+        let records = bindings::packed(records);
+        // Columns that do not fit together are the intake's to notice.
+        if !self.is_built_in && records.is_valid() {
+            let checked = records.iter().try_for_each(edgebus_record::check);
+            checked.map_err(|fault| {
+                StageError::Failed(format!("the plugin made a record that breaks the contract: {fault}"))
+            })?;
+        }
+        Ok(Output { records, inputs, times, rejects: bindings::rejects(rejects) })
     }
 }
 
