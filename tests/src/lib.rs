@@ -2,6 +2,7 @@
 
 pub mod certificates;
 pub mod collector;
+pub mod hdfs;
 pub mod installation;
 pub mod proxy;
 pub mod receiver;

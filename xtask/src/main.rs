@@ -3,6 +3,8 @@
 mod build;
 mod dist;
 mod interop;
+mod lake;
+mod maven;
 mod planted_faults;
 mod test;
 
