@@ -10,6 +10,8 @@ pub struct Identity {
     /// What a client must trust, as PEM.
     pub trust: String,
     pub server: Arc<ServerConfig>,
+    /// The key and the certificate, as PEM.
+    pub own: String,
 }
 
 impl Identity {
@@ -35,7 +37,7 @@ impl Identity {
         let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let server = builder
             .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into());
-        Identity { trust, server: Arc::new(server.unwrap()) }
+        Identity { trust, server: Arc::new(server.unwrap()), own: key.serialize_pem() + &certificate.pem() }
     }
 }
 

@@ -2,8 +2,12 @@
 
 pub mod certificates;
 pub mod collector;
+pub mod docs;
+pub mod flume;
 pub mod hdfs;
 pub mod installation;
+pub mod java;
+pub mod kafka;
 pub mod proxy;
 pub mod receiver;
 pub mod server;

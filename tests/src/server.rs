@@ -123,3 +123,11 @@ fn converse(
     }
     Ok(())
 }
+
+/// A port on loopback that nothing listens on, for a program that cannot choose its own.
+pub fn free_port() -> u16 {
+    // Below the range from which the system gives ports to clients, so that none takes it meanwhile.
+    std::iter::repeat_with(|| fastrand::u16(12_000..32_000))
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
+}

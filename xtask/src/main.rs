@@ -1,5 +1,6 @@
 //! `cargo xtask`: the project's chores. It does not depend on the host, so it starts fast.
 
+mod brokers;
 mod build;
 mod dist;
 mod interop;
@@ -69,7 +70,9 @@ fn main() -> Result<()> {
 
 fn run_against_binary(program: &str, options: &[String]) -> Result<()> {
     let binary = build::binary(None)?;
+    let has_servers = options.iter().any(|word| word == "--all" || word.contains("kafka") || word.contains("flume"));
     run(build::cargo()?
+        .envs(if has_servers { [brokers::install()?, lake::install()?].concat() } else { Vec::new() })
         .args(["run", "--quiet", "--package=edgebus-tests", "--bin", program, "--"])
         .args(options)
         .env("EDGEBUS_BIN", binary))

@@ -7,7 +7,7 @@ use edgebus_plugin_build::{BUILT_INS, WASM_TARGET};
 
 use crate::build::{self, WINDOWS_TARGET, cargo};
 use crate::interop::{self, Wine};
-use crate::{lake, planted_faults, root, run};
+use crate::{brokers, lake, planted_faults, root, run};
 
 /// The end-to-end tests that also run on the Windows build.
 const WINE_SUITES: [&str; 11] = [
@@ -63,6 +63,7 @@ pub fn test(interop: bool, full: bool) -> Result<()> {
         run(suite("1")?
             .args(["--test=end_to_end", "--", "--ignored", "--nocapture", "--skip=windows"])
             .envs(lake::install()?)
+            .envs(brokers::install()?)
             .env("PYTHONPATH", interop::te_sdk()?))?;
         let wine = Wine::prepare()?;
         wine.with_server(|| {

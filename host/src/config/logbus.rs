@@ -70,7 +70,7 @@ pub fn to_tree<'a>(text: &'a str, base: &'a Path, shown: &mut Vec<String>) -> Re
     shown.extend(values.show());
     let appids = values.required("APPID", "your-project-token")?;
     let ids = appids.as_list().split(is_comma);
-    let sources = values.sources(ids.len())?;
+    let sources = values.sources(&ids)?;
     let url = values.required("PUSH_URL", "https://receiver.example.com/logbus")?;
     let mut common = vec![("sink", url.table([("te", url.table(values.sink(url)?))]))];
     common.extend(values.parser()?.map(|parser| ("parser", parser)));
@@ -164,8 +164,9 @@ impl<'a> Values<'a> {
         Ok(groups)
     }
 
-    /// For each of `apps` APPIDs.
-    fn sources(&self, apps: usize) -> Result<Vec<Entries>, Problem> {
+    /// For each APPID.
+    fn sources(&self, appids: &[Piece<'a>]) -> Result<Vec<Entries>, Problem> {
+        let apps = appids.len();
         let (files, topics) = (self.groups("TAIL_FILE", "paths", apps)?, self.groups("KAFKA_TOPICS", "topics", apps)?);
         let needed: &[_] = match self.get("KAFKA_SERVERS").or(self.get("KAFKA_TOPICS")) {
             Some(_) => &[
@@ -188,18 +189,26 @@ impl<'a> Values<'a> {
                 group.table([&encoding[..], &removal, &[("paths", list(group, native_path))]].concat()),
             ));
         }
-        let mut kafka = self.texts(&[("KAFKA_SERVERS", "servers"), ("KAFKA_GROUPID", "group")]);
+        let mut kafka = self.texts(&[("KAFKA_SERVERS", "servers")]);
         kafka.extend(self.lower_case("KAFKA_OFFSET_RESET")?.map(|start| ("start_at", start)));
-        for (own, group) in sources.iter_mut().zip(topics) {
-            own.push((
-                "kafka",
-                group.table(
-                    [&encoding[..], &kafka, &[("use", group.node("kafka")), ("topics", list(group, str::to_owned))]]
-                        .concat(),
-                ),
-            ));
+        let names = |group: &Piece<'a>| group.split(char::is_whitespace).into_iter().map(|topic| topic.unquoted());
+        let all_topics: Vec<Vec<_>> = topics.iter().map(|group| names(group).collect()).collect();
+        let is_shared = |topic| all_topics.iter().filter(|topics| topics.contains(&topic)).count() > 1;
+        for ((own, group), appid) in sources.iter_mut().zip(topics).zip(appids) {
+            let entries = [("use", group.node("kafka")), ("topics", list(group, str::to_owned))];
+            let consumers = self.consumer_group(names(&group).any(is_shared).then_some(appid.unquoted()));
+            own.push(("kafka", group.table([&encoding[..], &kafka, &consumers, &entries].concat())));
         }
         Ok(sources)
+    }
+
+    /// A group has one offset for a partition, so an APPID that shares a topic needs a group of its own.
+    fn consumer_group(&self, sharing_appid: Option<&str>) -> Entries {
+        let Some((group, appid)) = self.get("KAFKA_GROUPID").zip(sharing_appid) else {
+            return self.texts(&[("KAFKA_GROUPID", "group")]);
+        };
+        let name = group.unquoted();
+        vec![("group", group.node(format!("{name}-{appid}"))), ("inherit_group", group.node(name))]
     }
 
     fn lower_case(&self, key: &str) -> Result<Option<Node>, Problem> {

@@ -8,7 +8,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-pub use toolchain::{Toolchain, WASM_TARGET, cache_dir};
+pub use toolchain::{Toolchain, WASM_TARGET, cache_dir, conda_create};
 
 /// The plugins that the host embeds. Each is the crate `edgebus-NAME` in `plugins/NAME`.
 pub const BUILT_INS: [&str; 13] = [

@@ -22,6 +22,16 @@ pub fn cache_dir() -> PathBuf {
     configured.unwrap_or_else(|| env::home_dir().unwrap_or_else(env::temp_dir).join(".cache")).join("edgebus")
 }
 
+/// Installs conda-forge's `packages` into `prefix`. Says whether that worked.
+pub fn conda_create(prefix: &Path, packages: &[impl AsRef<std::ffi::OsStr>]) -> bool {
+    let created = ["micromamba", "mamba", "conda"].into_iter().find_map(|program| {
+        let mut create = Command::new(program);
+        create.args(["create", "--yes", "--channel", "conda-forge", "--prefix"]).arg(prefix);
+        create.args(packages).status().ok()
+    });
+    created.is_some_and(|status| status.success())
+}
+
 impl Toolchain {
     pub fn current() -> Toolchain {
         Toolchain { prefix: None }
@@ -59,13 +69,9 @@ impl Toolchain {
         }
         let packages =
             ["rust", &format!("rust-std-{WASM_TARGET}"), "rust-src"].map(|name| format!("{name}={CONDA_RUST}"));
-        let created = ["micromamba", "mamba", "conda"].into_iter().find_map(|program| {
-            let mut create = Command::new(program);
-            create.args(["create", "--yes", "--channel", "conda-forge", "--prefix"]).args(&conda.prefix);
-            create.args(&packages).status().ok()
-        });
+        let created = conda.prefix.as_ref().is_some_and(|prefix| conda_create(prefix, &packages));
         ensure!(
-            created.is_some_and(|status| status.success()) && conda.has_std(WASM_TARGET),
+            created && conda.has_std(WASM_TARGET),
             "rustup cannot add the target {target}, and Rust cannot be had from conda-forge instead; \
              install micromamba, or add the target to your toolchain"
         );

@@ -1,14 +1,17 @@
 //! The `json` parser: passes on each line that is one JSON object, byte for byte.
 
-use edgebus_record::{FieldPath, may_have_key, text};
+use edgebus_record::{FieldPath, may_have_key, objects_in, text};
 use edgebus_sdk::{Output, Parser, Plugin, Record, Reject, SettingsError};
 use edgebus_time::{EventTime, Reading, Unreadable, offset_of_hours};
 
 edgebus_time::settings! {
-    pub struct Settings {}
+    pub struct Settings {
+        split_arrays: Option<bool>,
+    }
 }
 
 pub struct Json {
+    split_arrays: bool,
     time: Option<EventTime>,
     time_field: Option<FieldPath>,
     /// TE's `#time` is on the clock that this field describes.
@@ -24,6 +27,7 @@ impl Plugin for Json {
             name.map(FieldPath::new).transpose().map_err(|why| SettingsError::new("time_field", why))
         };
         Ok(Json {
+            split_arrays: settings.split_arrays.unwrap_or(false),
             time: EventTime::if_located(time)?,
             time_field: path(time.field)?,
             offset_field: path((time.field == Some("#time")).then_some("#zone_offset"))?,
@@ -33,11 +37,37 @@ impl Plugin for Json {
 
 impl Parser for Json {
     fn parse(&mut self, line: Record<'_>, output: &mut Output) -> Result<(), Reject> {
-        let record = line.bytes().trim_ascii();
-        if record.is_empty() {
-            return Ok(());
+        match line.bytes().trim_ascii() {
+            [] => Ok(()),
+            array @ [b'[', ..] if self.split_arrays => self.split(array, output),
+            record => {
+                edgebus_record::check(line.bytes())?;
+                self.pass_on(record, output)
+            }
         }
-        edgebus_record::check(line.bytes())?;
+    }
+}
+
+impl Json {
+    /// A fault in any item sets the whole array aside.
+    #[inline(never)]
+    fn split(&mut self, array: &[u8], output: &mut Output) -> Result<(), Reject> {
+        let not_objects = |at: usize| format!("not a JSON array of objects, after byte {at} of the record").into();
+        let mut end = 1;
+        for (place, number) in objects_in(array).zip(1..) {
+            if array[end..place.start].trim_ascii() != if number == 1 { &b""[..] } else { b"," } {
+                return Err(not_objects(end));
+            }
+            end = place.end;
+            edgebus_record::check(&array[place.clone()])
+                .map_err(|fault| format!("item {number} of the array: {fault}"))?;
+            self.pass_on(&array[place], output)?;
+        }
+        if array[end..].trim_ascii() == b"]" { Ok(()) } else { Err(not_objects(end)) }
+    }
+
+    #[inline(always)]
+    fn pass_on(&mut self, record: &[u8], output: &mut Output) -> Result<(), Reject> {
         output.push(record);
         let Some(time) = &mut self.time else { return Ok(()) };
         let reading = match &self.time_field {
@@ -90,6 +120,7 @@ mod tests {
             ("{'time_field':'a.t','time_format':'epochMillis'}", "{'a':{'t':5}}", Ok(Some(5000))),
             ("{'time_field':'t','time_zone':'UTC'}", r"{'t':'1970\/01\/02'}", Ok(Some(24 * HOUR_US))),
             ("{'time_pattern':'at ([0-9]+)','time_format':'epoch'}", "{'m':'up at 3'}", Ok(Some(3_000_000))),
+            ("{'time_field':'t','time_fallback':'source'}", "{}", Ok(None)),
             ("{'time_field':'t','time_fallback':'reject'}", "{'t':null}", Err("the event time is missing".to_owned())),
         ] {
             let mut json = configure::<Json>(&settings.replace('\'', "\"")).unwrap();
@@ -100,12 +131,16 @@ mod tests {
     #[test]
     fn a_mistake_in_the_settings_is_keyed_to_its_setting() {
         for (settings, key, expected) in [
-            (r#"{"time_feild":"t"}"#, "time_feild", "unknown field `time_feild`, expected one of `time_field`"),
+            (
+                r#"{"time_feild":"t"}"#,
+                "time_feild",
+                "unknown field `time_feild`, expected one of `split_arrays`, `time_field`",
+            ),
             (r#"{"time_format":"epoch"}"#, "time_format", "no effect"),
             (r#"{"time_field":"t","time_pattern":"t"}"#, "time_pattern", "not both"),
             (r#"{"time_pattern":"(?=a)"}"#, "time_pattern", "look-around"),
             (r#"{"time_zone":"Mars/Olympus"}"#, "time_zone", "Asia/Shanghai, or an offset"),
-            (r#"{"time_field":"t","time_fallback":"drop"}"#, "time_fallback", "`now` or `reject`"),
+            (r#"{"time_field":"t","time_fallback":"drop"}"#, "time_fallback", "`now`, `source`, `reject`"),
         ] {
             let error = configure::<Json>(settings).err().unwrap();
             assert!(error.key == key && error.message.contains(expected), "{error:?}");
@@ -116,6 +151,27 @@ mod tests {
     fn values_stay_as_written() {
         let line = r#"{"big": 12345678901234567890123, "f":1.10,"e":1E+2,"s":"\u00e9\/é\ud800"}"#;
         assert_eq!(parse(&mut plain(), format!(" {line}\t")), Ok(vec![line.to_owned()]));
+    }
+
+    #[test]
+    fn an_array_of_objects_is_split_or_set_aside_whole() {
+        let mut json = configure::<Json>(r#"{"split_arrays":true}"#).unwrap();
+        for (line, expected) in [
+            (r#" [ {"a":[{}]} ,{"b":"},{"}] "#, Ok(&[r#"{"a":[{}]}"#, r#"{"b":"},{"}"#][..])),
+            ("[]", Ok(&[])),
+            ("{}", Ok(&["{}"])),
+            ("[{},1]", Err("not a JSON array of objects, after byte 3")),
+            ("[[{}]]", Err("after byte 1")),
+            ("[{}{}]", Err("after byte 3")),
+            ("[{},]", Err("after byte 3")),
+            (r#"[{},{"a":"#, Err("after byte 3")),
+            (r#"[{},{"a":01}]"#, Err("item 2 of the array: not JSON: malformed number")),
+        ] {
+            match (parse(&mut json, line), expected) {
+                (Ok(records), Ok(expected)) => assert_eq!(records, expected),
+                (found, _) => assert!(found.unwrap_err().contains(expected.unwrap_err()), "{line}"),
+            }
+        }
     }
 
     #[test]

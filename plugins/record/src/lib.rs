@@ -15,7 +15,7 @@ mod stops;
 mod write;
 
 pub use check::{DEPTH_MAX, Fault, check};
-pub use members::{Malformed, Member, Members, members, text};
+pub use members::{Malformed, Member, Members, members, objects_in, text};
 pub use path::{Field, FieldPath, properties, same_name};
 pub use search::may_have_key;
 pub use stops::{Stops, digits_end, find_byte};

@@ -126,7 +126,7 @@ impl<'a> Iterator for Members<'a> {
 }
 
 /// The places of the objects in `array` and in the arrays inside it.
-pub(crate) fn objects_in(array: &[u8]) -> impl Iterator<Item = Range<usize>> {
+pub fn objects_in(array: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         loop {

@@ -13,6 +13,8 @@ use crate::{Reading, Unreadable, Zone};
 #[serde(rename_all = "lowercase")]
 pub enum Fallback {
     Now,
+    /// It keeps the time that its source gave it, if any.
+    Source,
     Reject,
 }
 
@@ -100,19 +102,24 @@ impl EventTime {
     /// Gives the record that was pushed last its time.
     #[inline]
     pub fn stamp(&mut self, reading: Result<Reading, Unreadable>, output: &mut Output) -> Result<(), Reject> {
-        output.set_time_us(match reading {
-            Ok(reading) => reading.unix_us(&mut self.zone),
-            Err(fault) => self.fall_back(fault)?,
-        });
+        match reading {
+            Ok(reading) => output.set_time_us(reading.unix_us(&mut self.zone)),
+            Err(fault) => self.fall_back(fault, output)?,
+        }
         Ok(())
     }
 
     #[cold]
-    fn fall_back(&self, fault: Unreadable) -> Result<i64, Reject> {
-        if let Fallback::Reject = self.fallback {
-            return Err(format!("the event time {fault}").into());
-        }
-        pipeline::count(&format!("records got the time of reading, as their event time {fault}"), 1);
-        Ok(clock::now_us())
+    fn fall_back(&self, fault: Unreadable, output: &mut Output) -> Result<(), Reject> {
+        let instead = match self.fallback {
+            Fallback::Reject => return Err(format!("the event time {fault}").into()),
+            Fallback::Source => "kept their source's time",
+            Fallback::Now => {
+                output.set_time_us(clock::now_us());
+                "got the time of reading"
+            }
+        };
+        pipeline::count(&format!("records {instead}, as their event time {fault}"), 1);
+        Ok(())
     }
 }
