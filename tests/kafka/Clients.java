@@ -11,6 +11,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
+import java.util.concurrent.ExecutionException;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewPartitionReassignment;
@@ -104,6 +105,7 @@ public final class Clients {
             }
             case "end" -> transactions.get(name).commitTransaction();
             case "abort" -> transactions.get(name).abortTransaction();
+            case "stored" -> System.out.println(awaitLeaders(name, Integer.parseInt(words[2])));
             case "consume" -> consume(name);
             default -> throw new IllegalArgumentException(words[0]);
         }
@@ -115,10 +117,21 @@ public final class Clients {
         return options;
     }
 
-    private void awaitLeaders(String topic, int count) throws Exception {
+    /** Gives the sum of the partitions' ends. */
+    private long awaitLeaders(String topic, int count) throws Exception {
         var partitions = new HashMap<TopicPartition, OffsetSpec>();
         IntStream.range(0, count).forEach(index -> partitions.put(new TopicPartition(topic, index), OffsetSpec.latest()));
-        admin.listOffsets(partitions).all().get();
+        for (int attempt = 1; ; attempt++) {
+            try {
+                return admin.listOffsets(partitions).all().get().values().stream().mapToLong(end -> end.offset()).sum();
+            } catch (ExecutionException error) {
+                // A broker hears of a new topic a moment after the controller has made it.
+                if (attempt == 100) {
+                    throw error;
+                }
+                Thread.sleep(100);
+            }
+        }
     }
 
     private void move(TopicPartition partition, int broker) throws Exception {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use edgebus_tests::certificates::Identity;
+use edgebus_tests::collector::Process;
 use edgebus_tests::receiver::Receiver;
 use edgebus_tests::site::Site;
 use edgebus_tests::workload::{Lines, Workload};
@@ -36,10 +37,10 @@ impl Job {
     }
 }
 
-struct Run {
-    cpu: Duration,
-    wall: Duration,
-    peak_rss_kib: u64,
+pub struct Run {
+    pub cpu: Duration,
+    pub wall: Duration,
+    pub peak_rss_kib: u64,
     wire_bytes: u64,
 }
 
@@ -98,12 +99,12 @@ pub fn tenfold(job: Job, records: u64) -> Result<()> {
     Ok(())
 }
 
-fn middle<T>(mut all: Vec<T>, time: impl Fn(&T) -> Duration) -> T {
+pub fn middle<T>(mut all: Vec<T>, time: impl Fn(&T) -> Duration) -> T {
     all.sort_by_key(time);
     all.swap_remove(all.len() / 2)
 }
 
-fn backlog(job: Job, records: u64) -> Result<NamedTempFile> {
+pub fn backlog(job: Job, records: u64) -> Result<NamedTempFile> {
     let mut out = BufWriter::new(NamedTempFile::new()?);
     Workload::of(job.lines).write(&mut out, records)?;
     let file = out.into_inner()?;
@@ -135,13 +136,26 @@ fn children_cpu_time() -> Duration {
 }
 
 /// The backlog appears only once the collector has come to rest, so start-up is not timed.
-fn drain(racer: &Racer, job: Job, backlog: &Path, records: u64) -> Result<Run> {
+pub fn drain(racer: &Racer, job: Job, backlog: &Path, records: u64) -> Result<Run> {
     let (site, identity) = (Site::with(Receiver::start()), job.tls.then(|| Identity::signed("127.0.0.1")));
     let tally = Tally::start(identity.as_ref());
     identity.iter().try_for_each(|identity| fs::write(site.path("ca.pem"), &identity.trust))?;
     let mut command = racer.prepare(&site, tally.server.address, job)?;
     let mut collector =
         if matches!(racer, Racer::Edgebus) { site.start_with(&mut command) } else { site.launch(&mut command) };
+    let start = || Ok(fs::hard_link(backlog, site.log("backlog.log"))?);
+    let run = measure(&mut collector, start, || tally.records(), records)?;
+    ensure!(tally.is_exactly(records), "{} lost, repeated or did not label some records", racer.name());
+    Ok(Run { wire_bytes: tally.counts.wire_bytes.load(std::sync::atomic::Ordering::SeqCst), ..run })
+}
+
+/// Lets `collector` come to rest, calls `start`, and measures until `records` have `arrived`.
+pub fn measure(
+    collector: &mut Process,
+    start: impl FnOnce() -> Result<()>,
+    arrived: impl Fn() -> u64,
+    records: u64,
+) -> Result<Run> {
     let mut cpu_before = Duration::MAX;
     while cpu_before.abs_diff(collector.cpu_time()) > Duration::from_millis(20) {
         cpu_before = collector.cpu_time();
@@ -149,24 +163,13 @@ fn drain(racer: &Racer, job: Job, backlog: &Path, records: u64) -> Result<Run> {
     }
 
     let (cpu_before, began) = (collector.cpu_time(), Instant::now());
-    fs::hard_link(backlog, site.log("backlog.log"))?;
-    while let arrived = tally.records()
-        && arrived < records
+    start()?;
+    while let so_far = arrived()
+        && so_far < records
     {
-        ensure!(
-            eventually(|| tally.records() > arrived || collector.has_ended()) && !collector.has_ended(),
-            "{} stalls:\n{}",
-            racer.name(),
-            collector.log()
-        );
+        let goes_on = eventually(|| arrived() > so_far || collector.has_ended()) && !collector.has_ended();
+        ensure!(goes_on, "the collector stalls:\n{}", collector.log());
     }
-    let wire_bytes = tally.counts.wire_bytes.load(std::sync::atomic::Ordering::SeqCst);
-    let run = Run {
-        wall: began.elapsed(),
-        cpu: collector.cpu_time() - cpu_before,
-        peak_rss_kib: collector.peak_rss_kib(),
-        wire_bytes,
-    };
-    ensure!(tally.is_exactly(records), "{} lost, repeated or did not label some records", racer.name());
-    Ok(run)
+    let (wall, cpu) = (began.elapsed(), collector.cpu_time() - cpu_before);
+    Ok(Run { wall, cpu, peak_rss_kib: collector.peak_rss_kib(), wire_bytes: 0 })
 }

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: the release binary's speed and memory. `docs/performance.md` explains the
 //! figures.
 
+mod brokers;
 mod drain;
 mod field;
 mod parsing;
@@ -51,6 +52,10 @@ enum Case {
     Csv,
     /// Memory on ten times the backlog
     TeTenfold,
+    /// Kafka to receiver and file to Kafka, beside file to receiver
+    Kafka,
+    /// Avro RPC to HDFS, against a Flume agent
+    Flume,
     /// A writer at 20,000 lines a second
     Steady,
     /// The time from a line's write to the WAL
@@ -80,6 +85,8 @@ fn main() -> Result<()> {
             Case::Access => drain::race("access", drain::Job { lines: Lines::Access, ..te }, &options)?,
             Case::Csv => drain::race("csv", drain::Job { lines: Lines::Csv, ..te }, &options)?,
             Case::TeTenfold => drain::tenfold(te, options.records)?,
+            Case::Kafka => brokers::kafka(te, &options)?,
+            Case::Flume => brokers::flume(&options)?,
             Case::Steady => field::steady()?,
             Case::Latency => field::latency()?,
             Case::Idle => field::idle()?,
