@@ -11,8 +11,8 @@ use serde_json::Value;
 pub use toolchain::{Toolchain, WASM_TARGET, cache_dir};
 
 /// The plugins that the host embeds. Each is the crate `edgebus-NAME` in `plugins/NAME`.
-pub const BUILT_INS: [&str; 10] =
-    ["json", "raw", "csv", "splitter", "regex", "labels", "filter", "fields", "route", "receiver"];
+pub const BUILT_INS: [&str; 12] =
+    ["json", "raw", "csv", "splitter", "regex", "labels", "filter", "fields", "route", "receiver", "s3", "hdfs"];
 
 /// Builds the built-ins of the workspace at `root`, and gives the components' paths.
 pub fn build_built_ins(toolchain: &Toolchain, root: &Path, target_dir: &Path) -> Result<Vec<PathBuf>> {

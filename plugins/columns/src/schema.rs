@@ -1,12 +1,12 @@
 //! The setting `schema`: the columns' names and types.
 
 use edgebus_record::same_name;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) const EXAMPLE: &str = "\"#account_id string,#time date,level int\"";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Kind {
     Float,
     Int,
@@ -30,7 +30,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Column {
     pub name: String,
     pub kind: Kind,
