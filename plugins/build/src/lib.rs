@@ -11,7 +11,7 @@ use serde_json::Value;
 pub use toolchain::{Toolchain, WASM_TARGET, cache_dir, conda_create};
 
 /// The plugins that the host embeds. Each is the crate `edgebus-NAME` in `plugins/NAME`.
-pub const BUILT_INS: [&str; 13] = [
+pub const BUILT_INS: [&str; 15] = [
     "json",
     "raw",
     "csv",
@@ -22,6 +22,8 @@ pub const BUILT_INS: [&str; 13] = [
     "fields",
     "route",
     "receiver",
+    "s3",
+    "hdfs",
     "kafka-source",
     "kafka-sink",
     "flume",
