@@ -77,7 +77,7 @@ impl Link {
         let connection = Connection::open(&address.host, address.port, access.tls, CONNECT_TIMEOUT);
         let mut link = Link {
             address: address.clone(),
-            connection: connection.map_err(|why| Failure::passing(format!("broker {address}: {why}")))?,
+            connection: connection.map_err(Failure::passing)?,
             offered: vec![(Api::ApiVersions as i16, 0..=0)],
             gives_up: access.gives_up,
             correlation: 0,

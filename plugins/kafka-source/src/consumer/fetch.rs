@@ -218,7 +218,7 @@ impl Consumer<'_> {
                 Fault::Damaged(how) => format!("the batch there is damaged: {how}; move the group's offset past it"),
             };
             progress.rests_until = monotonic() + PAUSE;
-            format!("{name} is paused at offset {}: {why}", progress.position().unwrap_or_default())
+            format!("paused at offset {}: {why}", progress.position().unwrap_or_default())
         });
         if std::mem::take(&mut progress.setbacks) > 0 || progress.pause != pause {
             intake::set_problem(&name, pause.as_deref());

@@ -87,8 +87,12 @@ impl<'a> Consumer<'a> {
                     // Unless the commit meets a rebalance, and has to be made in the next generation.
                     self.settle()?;
                     if !self.must_rejoin() {
-                        let pause = self.owned.values().find_map(|progress| progress.pause.clone());
-                        return pause.map_or(Ok(()), |why| Err(Failure::lasting(why)));
+                        let pause = self
+                            .owned
+                            .iter()
+                            .find_map(|(partition, progress)| Some((partition, progress.pause.as_ref()?)));
+                        return pause
+                            .map_or(Ok(()), |(partition, why)| Err(Failure::lasting(format!("{partition}: {why}"))));
                     }
                 }
                 Ok(()) if std::mem::take(&mut setbacks) > SETBACKS_QUIET => intake::set_problem("Kafka", None),
@@ -219,7 +223,7 @@ impl<'a> Consumer<'a> {
 fn back_off(name: &str, setbacks: &mut u32, failure: &Failure) -> Duration {
     *setbacks = setbacks.saturating_add(1);
     if *setbacks > SETBACKS_QUIET || failure.is_lasting {
-        intake::set_problem(name, Some(&failure.message));
+        intake::set_problem(name, Some(failure.message.trim_start_matches(&format!("{name}: "))));
     }
     Duration::from_millis(50 << (*setbacks).min(6))
 }

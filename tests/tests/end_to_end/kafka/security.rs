@@ -79,26 +79,33 @@ fn a_wrong_password_certificate_or_protocol_is_named() {
     std::fs::write(site.path("other-ca.pem"), &stranger.trust).unwrap();
     std::fs::write(site.path("other.pem"), &stranger.own).unwrap();
     let ssl = format!("security_protocol = 'ssl'\n{}", file(kafka, "ca_file", "ca.pem"));
-    for (listener, keys, expected) in [
+    let cases = [
         ("SASL_PLAINTEXT", login("sasl_plaintext", "PLAIN", "hunter2"), "refuses the `username` or `password`"),
         ("SASL_PLAINTEXT", login("sasl_plaintext", "SCRAM-SHA-256", "hunter2"), "refuses the `username` or `password`"),
         ("SASL_PLAINTEXT", login("sasl_plaintext", "SCRAM-SHA-512", "hunter2"), "refuses the `username` or `password`"),
         ("SASL_PLAINTEXT", String::new(), "asks for SASL"),
         ("PLAINTEXT", login("sasl_plaintext", "PLAIN", "hunter2"), "does not use SASL"),
-        ("PLAINTEXT", ssl.clone(), "`security_protocol`"),
+        ("PLAINTEXT", ssl.clone(), "does this port speak TLS"),
         ("SSL", String::new(), "`security_protocol`"),
-        ("SSL", "security_protocol = 'ssl'\nca_file = 'other-ca.pem'\n".to_owned(), "certificate"),
+        ("SSL", "security_protocol = 'ssl'\nca_file = 'other-ca.pem'\n".to_owned(), "its certificate is not trusted"),
         ("SSL", ssl.clone(), "`cert_file`"),
         ("SSL", ssl.clone() + "cert_file = 'other.pem'\n", "`cert_file`"),
-    ] {
-        let servers = kafka.address(listener);
-        site.write_config(
-            "edgebus.toml",
-            &[source_table(&servers, "any"), keys.clone(), sink_table(&servers, "any"), keys].concat(),
-        );
-        let ran = site.run("server").says(1, &[]);
-        println!("{}", ran.text);
-        assert!(ran.problems().len() == 2 && ran.problems().iter().all(|line| line.contains(expected)), "{}", ran.text);
-        assert!(!ran.text.contains("hunter2"));
+    ];
+    let tables = |(index, (listener, keys, _)): (usize, &(&str, String, &str))| {
+        let (servers, name) = (kafka.address(listener), format!("case{index}"));
+        [
+            &*source_table(&servers, &name).replace(".bus]", &format!(".{name}]")),
+            keys,
+            &sink_table(&servers, &name),
+            keys,
+        ]
+        .concat()
+    };
+    site.write_config("edgebus.toml", &cases.iter().enumerate().map(tables).collect::<String>());
+    let ran = site.run("server").says(1, &[]);
+    assert!(ran.problems().len() == 2 * cases.len() && !ran.text.contains("hunter2"), "{}", ran.text);
+    // The sources come first, and then the sinks.
+    for (problem, (.., expected)) in ran.problems().into_iter().zip(cases.iter().cycle()) {
+        assert!(problem.contains(expected), "{expected}: {problem}");
     }
 }

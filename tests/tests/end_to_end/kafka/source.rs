@@ -127,11 +127,11 @@ fn a_batch_past_the_limit_pauses_only_its_partition() {
     kafka.kcat("-P -t large -p 1 -z gzip", large(11).as_bytes());
     kafka.kcat("-P -t large -p 2", events(5..10).as_bytes());
     let site = reading(kafka, "large", "max_batch_size = '100KB'");
-    site.run("run --once").says(1, &["max_batch_size"]);
+    site.run("run --once --patience 3s").says(1, &["max_batch_size"]);
     let collector = site.start();
     let status = site.await_status(|status| problems(status).matches("`max_batch_size`, 100000 bytes").count() == 2);
-    assert!(problems(&status).contains("large/0 is paused at offset 5: a batch"), "{status}");
-    assert!(problems(&status).contains("large/1 is paused at offset 0: a message"), "{status}");
+    assert!(problems(&status).contains("large/0: paused at offset 5: a batch"), "{status}");
+    assert!(problems(&status).contains("large/1: paused at offset 0: a message"), "{status}");
     assert_has(&site, 0..10);
     read_with(&site, kafka, "large", "", "");
     site.run("reload").says(0, &[]);
