@@ -99,24 +99,33 @@ fn the_appender_gives_its_headers_and_fails_while_edgebus_is_paused() {
 
 #[test]
 #[ignore = "needs Flume"]
-fn an_upstream_agent_sends_with_deflate_over_tls() {
-    let ((site, port), identity) = (listening("cert_file = 'own.pem'"), Identity::signed("127.0.0.1"));
+fn an_upstream_agent_sends_with_deflate_and_with_tls() {
+    let (tls_port, identity) = (free_port(), Identity::signed("localhost"));
+    let (site, port) =
+        listening(&format!("[app.game.source.tls]\nuse = 'flume'\nlisten = {tls_port}\ncert_file = 'own.pem'"));
     fs::write(site.path("own.pem"), &identity.own)
         .and_then(|()| fs::write(site.path("ca.pem"), &identity.trust))
         .unwrap();
     let import = "-importcert -noprompt -file ca.pem -keystore trust.jks -storetype JKS -storepass public";
     site.run_with(Command::new("keytool").args(import.split(' ')).current_dir(site.path(""))).says(0, &[]);
     site.append("a.log", 0..3000);
-    let agent = format!(
-        "sources=r\nchannels=c\nsinks=k\nchannels.c.type=memory\nchannels.c.capacity=5000\nchannels.c.transactionCapacity=1000\n\
-         sources.r.type=spooldir\nsources.r.spoolDir=logs\nsources.r.basenameHeader=true\nsources.r.channels=c\n\
-         sinks.k.type=avro\nsinks.k.channel=c\nsinks.k.hostname=127.0.0.1\nsinks.k.port={port}\nsinks.k.batch-size=1000\n\
-         sinks.k.compression-type=deflate\nsinks.k.ssl=true\nsinks.k.truststore=trust.jks\nsinks.k.truststore-password=public"
-    );
+    let mut agent = "sources=r\nchannels=a b\nsinks=a b\nsources.r.channels=a b\n".to_owned();
+    agent += "sources.r.type=spooldir\nsources.r.spoolDir=logs\nsources.r.basenameHeader=true\n";
+    for (name, port, own) in [
+        ("a", port, "compression-type=deflate"),
+        ("b", tls_port, "ssl=true truststore=trust.jks truststore-password=public"),
+    ] {
+        agent += &format!("channels.{name}.type=memory\nchannels.{name}.capacity=5000\n");
+        let keys = format!("type=avro channel={name} hostname=127.0.0.1 port={port} {own}");
+        agent.extend(keys.split(' ').map(|key| format!("sinks.{name}.{key}\n")));
+    }
     fs::write(site.path("agent.properties"), agent.lines().map(|line| format!("a.{line}\n")).collect::<String>())
         .unwrap();
     let collector = site.start();
     let _agent = site.launch(flume(&site, "node.Application").args(["--name", "a", "--conf-file", "agent.properties"]));
-    site.expect(collector, 0..3000);
+    site.finish(collector, 6000);
+    let mut seqs = site.receiver.seqs();
+    seqs.sort_unstable();
+    assert!(seqs.into_iter().eq((0..3000).flat_map(|seq| [seq; 2])));
     assert_eq!(site.receiver.values()[0]["properties"]["headers"]["basename"], "a.log");
 }
