@@ -8,7 +8,7 @@ use edgebus_plugin_build::{BUILT_INS, WASM_TARGET};
 
 use crate::build::{self, WINDOWS_TARGET, cargo};
 use crate::interop::{self, Wine};
-use crate::{dist, examples, planted_faults, root, run, target_dir};
+use crate::{brokers, dist, examples, lake, planted_faults, root, run, target_dir};
 
 /// The end-to-end tests that also run on the Windows build.
 const WINE_SUITES: [&str; 11] = [
@@ -67,6 +67,8 @@ pub fn test(interop: bool, full: bool) -> Result<()> {
         interop::require("systemd-analyze", &["systemd"])?;
         run(suite("1")?
             .args(["--test=end_to_end", "--", "--ignored", "--nocapture", "--skip=windows", "--skip=packages::"])
+            .envs(lake::install()?)
+            .envs(brokers::install()?)
             .env("PYTHONPATH", interop::te_sdk()?))?;
         let wine = Wine::prepare()?;
         if full {
