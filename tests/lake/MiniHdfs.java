@@ -9,6 +9,7 @@ import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.LocatedFileStatus;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.RemoteIterator;
+import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
 import org.apache.hadoop.hdfs.protocol.HdfsConstants;
@@ -36,6 +37,7 @@ public final class MiniHdfs {
         if (namenodes > 1) {
             cluster.transitionToActive(active);
         }
+        files().setPermission(new Path("/"), FsPermission.valueOf("drwxrwxrwx"));
     }
 
     public static void main(String[] arguments) throws IOException {

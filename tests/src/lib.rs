@@ -2,8 +2,10 @@
 
 pub mod certificates;
 pub mod collector;
+pub mod dialogue;
 pub mod hdfs;
 pub mod installation;
+pub mod lake;
 pub mod proxy;
 pub mod receiver;
 pub mod server;

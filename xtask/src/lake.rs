@@ -1,9 +1,16 @@
 //! Installing the stores and query engines that the lake sinks are tested against.
 
-use anyhow::Result;
+use std::fs;
+use std::process::Command;
 
-use crate::maven;
+use anyhow::{Context, Result};
+use edgebus_plugin_build::cache_dir;
 
+use crate::{maven, run};
+
+/// Databend's current builds need a newer Python than Debian 12 has.
+const CONDA: [&str; 3] = ["minio-server=2025.01.20.14.49.07", "python=3.12", "pip"];
+const PYTHON: [&str; 5] = ["databend==1.2.895", "duckdb==2.0.1", "pyspark==4.3.0", "pyarrow", "boto3"];
 const HADOOP: [&str; 6] = [
     "org.apache.hadoop:hadoop-client-minicluster:3.5.0",
     "org.apache.hadoop:hadoop-client-api:3.5.0",
@@ -12,8 +19,38 @@ const HADOOP: [&str; 6] = [
     "org.mockito:mockito-core:4.11.0",
     "org.slf4j:slf4j-simple:1.7.36",
 ];
+/// What Spark lacks for Hive's JSON tables and for `s3a://`. Hadoop's own choice, AWS's whole SDK in
+/// one jar, is twenty times the size of these parts.
+const SPARK: [&str; 8] = [
+    "org.apache.hive.hcatalog:hive-hcatalog-core:2.3.10!",
+    "org.codehaus.jackson:jackson-mapper-asl:1.9.13",
+    "org.apache.hadoop:hadoop-aws:3.5.0!",
+    "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.3.1!",
+    "software.amazon.awssdk:s3-transfer-manager:2.35.4",
+    "software.amazon.awssdk:apache-client:2.35.4",
+    "software.amazon.awssdk:netty-nio-client:2.35.4!",
+    "software.amazon.awssdk:sts:2.35.4",
+];
 
 /// Gives the variables through which the tests find them.
 pub fn install() -> Result<Vec<(&'static str, String)>> {
-    Ok(vec![("EDGEBUS_HADOOP_CLASSPATH", maven::classpath("hadoop", &HADOOP)?)])
+    Ok(vec![
+        ("EDGEBUS_LAKE_TOOLS", tools()?),
+        ("EDGEBUS_HADOOP_CLASSPATH", maven::classpath("hadoop", &HADOOP)?),
+        ("EDGEBUS_SPARK_CLASSPATH", maven::classpath("spark", &SPARK)?),
+    ])
+}
+
+/// Gives a prefix with `bin/minio` and `bin/python`.
+fn tools() -> Result<String> {
+    let prefix = cache_dir().join("lake-tools");
+    let (installed, wanted) = (prefix.join("installed.txt"), [CONDA.as_slice(), &PYTHON].concat().join("\n"));
+    if !fs::read_to_string(&installed).is_ok_and(|installed| installed == wanted) {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+        run(create.arg(&prefix).args(CONDA)).context("MinIO comes from conda-forge, which needs micromamba")?;
+        run(Command::new(prefix.join("bin/python")).args(["-m", "pip", "install", "--quiet"]).args(PYTHON))?;
+        fs::write(installed, wanted)?;
+    }
+    Ok(prefix.display().to_string())
 }

@@ -49,7 +49,7 @@ impl Encoder {
         match self {
             Encoder::Lines(out) => out.write_all(record.bytes).and_then(|()| out.write_all(b"\n")),
             Encoder::SequenceFile(writer) => writer.write(record.time_us.div_euclid(1000), record.bytes),
-            Encoder::Parquet(writer) => Ok(writer.write(record.bytes)?),
+            Encoder::Parquet(writer) => writer.write(record.bytes),
         }
     }
 

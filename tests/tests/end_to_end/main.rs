@@ -9,6 +9,7 @@ mod cutover;
 mod diagnosis;
 mod files;
 mod interop;
+mod lake;
 mod letters;
 mod operating;
 mod parsers;

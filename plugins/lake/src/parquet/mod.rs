@@ -1,31 +1,35 @@
 //! Parquet: the declared columns, and one JSON column for all other fields.
+//!
+//! Only what every reader knows is written: version 1 pages, plain values and Snappy. The `parquet`
+//! crate would double the plugin's size, and Databend cannot read the footers of its current version.
 
 mod column;
 mod row;
 
-use std::io::Write;
-use std::sync::Arc;
+use std::io::{self, Result, Write};
 
 use edgebus_columns::Kind;
 use edgebus_sdk::pipeline;
-use parquet::basic::Compression as Codec;
-use parquet::errors::Result;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::Type;
+use polars_parquet_format::thrift::protocol::TCompactOutputProtocol;
+use polars_parquet_format::{ColumnOrder, FileMetaData, RowGroup, TypeDefinedOrder};
 
-use self::column::{Values, parquet_type};
+use self::column::{Column, node};
 use self::row::{Cell, Splitter};
 use crate::layout::{Compression, Layout};
 
-/// A row group waits in memory, so this is most of what Parquet costs beyond the other formats.
-const ROW_GROUP_BYTES: usize = 4 << 20;
-const PAGE_BYTES: usize = 256 << 10;
+const MAGIC: &[u8] = b"PAR1";
+/// A row group waits in memory, mostly compressed. It is what Parquet costs beyond the other formats.
+const ROW_GROUP_BYTES: usize = 6 << 20;
 
-pub struct Writer<W: Write + Send> {
-    file: SerializedFileWriter<W>,
+pub struct Writer<W> {
+    out: W,
+    offset: i64,
     splitter: Splitter,
-    columns: Vec<Values>,
+    columns: Vec<Column>,
+    snappy: Option<snap::raw::Encoder>,
+    /// In the open group.
+    rows: i64,
+    groups: Vec<RowGroup>,
 }
 
 /// Each column's name and kind. The extra one has no kind.
@@ -34,41 +38,43 @@ fn columns(layout: &Layout) -> impl Iterator<Item = (&str, Option<Kind>)> {
     declared.chain([(layout.extra_column.as_str(), None)])
 }
 
-impl<W: Write + Send> Writer<W> {
-    pub fn new(out: W, layout: &Layout) -> Result<Self> {
-        let fields = columns(layout).map(|(name, kind)| parquet_type(name, kind)).collect::<Result<_>>()?;
-        let schema = Type::group_type_builder("record").with_fields(fields).build()?;
-        let codec = if layout.compression == Compression::Snappy { Codec::SNAPPY } else { Codec::UNCOMPRESSED };
-        // Indexes of pages would stay in memory until the file ends.
-        let properties = WriterProperties::builder()
-            .set_compression(codec)
-            .set_data_page_size_limit(PAGE_BYTES)
-            .set_dictionary_page_size_limit(PAGE_BYTES)
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true);
+impl<W: Write> Writer<W> {
+    pub fn new(mut out: W, layout: &Layout) -> Result<Self> {
+        out.write_all(MAGIC)?;
         Ok(Writer {
-            file: SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties.build()))?,
+            out,
+            offset: MAGIC.len() as i64,
             splitter: Splitter::new(layout)?,
-            columns: columns(layout).map(|(_, kind)| Values::new(kind.unwrap_or(Kind::String))).collect(),
+            columns: columns(layout).map(|(name, kind)| Column::new(name, kind)).collect(),
+            snappy: (layout.compression == Compression::Snappy).then(snap::raw::Encoder::new),
+            rows: 0,
+            groups: Vec::new(),
         })
     }
 
     pub fn write(&mut self, record: &[u8]) -> Result<()> {
-        if self.columns.iter().map(Values::bytes).sum::<usize>() >= ROW_GROUP_BYTES {
+        if self.columns.iter().map(Column::bytes).sum::<usize>() >= ROW_GROUP_BYTES {
             self.write_row_group()?;
         }
         self.splitter.split(record, |index, cell| self.columns[index].push(cell));
-        Ok(())
+        self.rows += 1;
+        let mut full = self.columns.iter_mut().filter(|column| column.has_full_page());
+        full.try_for_each(|column| column.close_page(self.snappy.as_mut()))
     }
 
     fn write_row_group(&mut self) -> Result<()> {
-        let mut group = self.file.next_row_group()?;
-        for values in &mut self.columns {
-            let mut column = group.next_column()?.expect("the schema was made from these columns");
-            values.write(&mut column)?;
-            column.close()?;
+        let (start, mut chunks, mut plain_bytes) = (self.offset, Vec::new(), 0);
+        for column in &mut self.columns {
+            let chunk = column.write_chunk(&mut self.out, self.offset, self.snappy.as_mut())?;
+            if let Some(sizes) = &chunk.meta_data {
+                self.offset += sizes.total_compressed_size;
+                plain_bytes += sizes.total_uncompressed_size;
+            }
+            chunks.push(chunk);
         }
-        group.close().map(drop)
+        let rows = std::mem::take(&mut self.rows);
+        self.groups.push(RowGroup::new(chunks, plain_bytes, rows, None, start, self.offset - start, None));
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<W> {
@@ -76,7 +82,25 @@ impl<W: Write + Send> Writer<W> {
         if self.splitter.misfits > 0 {
             pipeline::count("values went to the extra column, as they do not fit their own", self.splitter.misfits);
         }
-        self.file.into_inner()
+        let root = node("record", None, Some(self.columns.len() as i32));
+        let metadata = FileMetaData {
+            version: 1,
+            schema: [root].into_iter().chain(self.columns.iter().flat_map(Column::schema)).collect(),
+            num_rows: self.groups.iter().map(|group| group.num_rows).sum(),
+            row_groups: self.groups,
+            key_value_metadata: None,
+            // Without a version, so that an upgrade does not change a retry's bytes.
+            created_by: Some("edgebus".to_owned()),
+            column_orders: Some(vec![ColumnOrder::TYPEORDER(TypeDefinedOrder {}); self.columns.len()]),
+            encryption_algorithm: None,
+            footer_signing_key_metadata: None,
+        };
+        let mut footer = Vec::new();
+        metadata.write_to_out_protocol(&mut TCompactOutputProtocol::new(&mut footer)).map_err(io::Error::other)?;
+        [&footer[..], &(footer.len() as u32).to_le_bytes(), MAGIC]
+            .iter()
+            .try_for_each(|part| self.out.write_all(part))?;
+        Ok(self.out)
     }
 }
 
@@ -136,18 +160,25 @@ mod tests {
     }
 
     #[test]
-    fn rows_come_back_across_batches_and_row_groups() {
+    fn rows_come_back_across_pages_and_row_groups() {
         let list = |row: usize| Vec::from_iter((0..row % 4).map(|index| format!("{index}{row:0200}")));
-        let mut writer = Writer::new(Vec::new(), &with_schema("n int,l list")).unwrap();
-        for row in 0..20_000 {
-            let record = serde_json::json!({ "n": (row % 3 > 0).then_some(row), "l": list(row) });
+        let mut writer = Writer::new(
+            Vec::new(),
+            &layout("{'format':'parquet','schema':'n int,b bool,l list','compression':'none'}"),
+        )
+        .unwrap();
+        for row in 0..30_000 {
+            let record = serde_json::json!({ "n": (row % 3 > 0).then_some(row), "b": row % 5 == 0, "l": list(row) });
             writer.write(record.to_string().as_bytes()).unwrap();
         }
         let reader = SerializedFileReader::new(bytes::Bytes::from(writer.finish().unwrap())).unwrap();
-        assert_eq!((reader.num_row_groups(), reader.metadata().file_metadata().num_rows()), (2, 20_000));
+        assert_eq!((reader.num_row_groups(), reader.metadata().file_metadata().num_rows()), (2, 30_000));
         for (row, found) in reader.get_row_iter(None).unwrap().enumerate() {
             let number = if row % 3 > 0 { row.to_string() } else { "null".to_owned() };
-            assert_eq!(found.unwrap().to_string(), format!("{{n: {number}, l: {:?}, extra: null}}", list(row)));
+            assert_eq!(
+                found.unwrap().to_string(),
+                format!("{{n: {number}, b: {}, l: {:?}, extra: null}}", row % 5 == 0, list(row))
+            );
         }
     }
 }

@@ -3,12 +3,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::io::{self, Result};
 use std::ops::Range;
 
 use edgebus_columns::Kind;
 use edgebus_record::{FieldPath, members, text};
 use edgebus_time::{EventTime, TimeSettings};
-use parquet::errors::{ParquetError, Result};
 
 use crate::layout::Layout;
 
@@ -46,7 +46,7 @@ impl Splitter {
             kinds: layout.columns.iter().map(|column| column.kind).collect(),
             by_name: plain.into_iter().map(|(index, name)| (name.into(), index)).collect(),
             dotted: dotted.into_iter().filter_map(|(index, name)| Some((index, FieldPath::new(name).ok()?))).collect(),
-            time: time.map_err(|error| ParquetError::General(error.message))?,
+            time: time.map_err(|error| io::Error::other(error.message))?,
             places: vec![None; layout.columns.len()],
             taken: Vec::new(),
             rest: Vec::new(),

@@ -36,11 +36,11 @@ impl Job {
     }
 }
 
-struct Run {
-    cpu: Duration,
-    wall: Duration,
-    peak_rss_kib: u64,
-    wire_bytes: u64,
+pub struct Run {
+    pub cpu: Duration,
+    pub wall: Duration,
+    pub peak_rss_kib: u64,
+    pub wire_bytes: u64,
 }
 
 pub fn race(name: &str, job: Job, options: &Options) -> Result<()> {
@@ -98,12 +98,12 @@ pub fn tenfold(job: Job, records: u64) -> Result<()> {
     Ok(())
 }
 
-fn middle<T>(mut all: Vec<T>, time: impl Fn(&T) -> Duration) -> T {
+pub fn middle<T>(mut all: Vec<T>, time: impl Fn(&T) -> Duration) -> T {
     all.sort_by_key(time);
     all.swap_remove(all.len() / 2)
 }
 
-fn backlog(job: Job, records: u64) -> Result<NamedTempFile> {
+pub fn backlog(job: Job, records: u64) -> Result<NamedTempFile> {
     let mut out = BufWriter::new(NamedTempFile::new()?);
     Workload::of(job.lines).write(&mut out, records)?;
     let file = out.into_inner()?;
@@ -135,7 +135,7 @@ fn children_cpu_time() -> Duration {
 }
 
 /// The backlog appears only once the collector has come to rest, so start-up is not timed.
-fn drain(racer: &Racer, job: Job, backlog: &Path, records: u64) -> Result<Run> {
+pub fn drain(racer: &Racer, job: Job, backlog: &Path, records: u64) -> Result<Run> {
     let (site, identity) = (Site::with(Receiver::start()), job.tls.then(|| Identity::signed("127.0.0.1")));
     let tally = Tally::start(identity.as_ref());
     identity.iter().try_for_each(|identity| fs::write(site.path("ca.pem"), &identity.trust))?;

@@ -3,6 +3,7 @@
 
 mod drain;
 mod field;
+mod lake;
 mod parsing;
 mod peers;
 mod tally;
@@ -49,6 +50,8 @@ enum Case {
     Access,
     /// Drain a CSV file with typed columns
     Csv,
+    /// The backlog of te-gzip to S3, as NDJSON and as Parquet
+    Lake,
     /// Memory on ten times the backlog
     TeTenfold,
     /// A writer at 20,000 lines a second
@@ -79,6 +82,7 @@ fn main() -> Result<()> {
             Case::TeHttps => drain::race("te-https", drain::Job { tls: true, ..te }, &options)?,
             Case::Access => drain::race("access", drain::Job { lines: Lines::Access, ..te }, &options)?,
             Case::Csv => drain::race("csv", drain::Job { lines: Lines::Csv, ..te }, &options)?,
+            Case::Lake => lake::race(&options)?,
             Case::TeTenfold => drain::tenfold(te, options.records)?,
             Case::Steady => field::steady()?,
             Case::Latency => field::latency()?,
