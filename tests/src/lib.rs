@@ -2,12 +2,14 @@
 
 pub mod certificates;
 pub mod collector;
+pub mod dialogue;
 pub mod docs;
 pub mod flume;
 pub mod hdfs;
 pub mod installation;
 pub mod java;
 pub mod kafka;
+pub mod lake;
 pub mod proxy;
 pub mod receiver;
 pub mod server;

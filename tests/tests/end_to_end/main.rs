@@ -11,6 +11,7 @@ mod files;
 mod flume;
 mod interop;
 mod kafka;
+mod lake;
 mod letters;
 mod operating;
 mod packages;

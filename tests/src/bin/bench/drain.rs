@@ -41,7 +41,7 @@ pub struct Run {
     pub cpu: Duration,
     pub wall: Duration,
     pub peak_rss_kib: u64,
-    wire_bytes: u64,
+    pub wire_bytes: u64,
 }
 
 pub fn race(name: &str, job: Job, options: &Options) -> Result<()> {

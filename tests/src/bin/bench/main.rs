@@ -4,6 +4,7 @@
 mod brokers;
 mod drain;
 mod field;
+mod lake;
 mod parsing;
 mod peers;
 mod plugins;
@@ -51,6 +52,8 @@ enum Case {
     Access,
     /// Drain a CSV file with typed columns
     Csv,
+    /// The backlog of te-gzip to S3, as NDJSON and as Parquet
+    Lake,
     /// Memory on ten times the backlog
     TeTenfold,
     /// Kafka to receiver and file to Kafka, beside file to receiver
@@ -89,6 +92,7 @@ fn main() -> Result<()> {
             Case::TeHttps => drain::race("te-https", drain::Job { tls: true, ..te }, &options)?,
             Case::Access => drain::race("access", drain::Job { lines: Lines::Access, ..te }, &options)?,
             Case::Csv => drain::race("csv", drain::Job { lines: Lines::Csv, ..te }, &options)?,
+            Case::Lake => lake::race(&options)?,
             Case::TeTenfold => drain::tenfold(te, options.records)?,
             Case::Kafka => brokers::kafka(te, &options)?,
             Case::Flume => brokers::flume(&options)?,
