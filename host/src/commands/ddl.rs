@@ -15,10 +15,10 @@ pub struct Ddl {
     /// The query engine
     #[arg(long, ignore_case = true, value_parser = ["hive", "spark", "databend", "duckdb", "trino"])]
     dialect: String,
-    /// Only this APPID [default: all]
+    /// The APPID, if several write objects
     #[arg(long)]
     appid: Option<String>,
-    /// Only this sink [default: all that write objects]
+    /// The sink, if several write objects
     #[arg(long, value_name = "NAME")]
     sink: Option<String>,
     /// The table's name
@@ -48,7 +48,8 @@ impl Ddl {
             }
         }
         ensure!(!scripts.is_empty(), "no such sink writes objects that a query engine reads, as `s3` and `hdfs` do");
-        scripts.iter().for_each(|script| output::print(&(mask(script.trim_end()) + "\n")));
+        ensure!(scripts.len() == 1, "several sinks would get the same table; pick one with --appid and --sink");
+        output::print(&(mask(scripts[0].trim_end()) + "\n"));
         Ok(())
     }
 }

@@ -24,6 +24,8 @@ use crate::{clock, locked};
 
 /// How long a stopping sink may go on starting requests. What is left waits in the WAL.
 const LAST_REQUESTS: Duration = Duration::from_secs(2);
+/// The contract fixes these words.
+const FOREIGN_PLAN: &str = "this batch was planned by another plugin";
 /// How long spill files are kept after the last request.
 const SPILL_KEPT: Duration = Duration::from_secs(1);
 /// The log's summaries are due even while nothing else is.
@@ -48,7 +50,9 @@ impl Courier {
         let thread = thread::Builder::new().name(app.id.clone()).spawn(move || {
             let outbox =
                 Arc::new(Mutex::new(Outbox::new(state, sink.plugin.batching(1, quota_bytes), clock::random())));
-            let lanes = (0..sink.parallel).map(|_| Lane { spill: Spill::new(&store), instance: None }).collect();
+            let lanes = (0..sink.parallel)
+                .map(|_| Lane { spill: Spill::new(&store), instance: None, is_bloated: false })
+                .collect();
             let round = Round {
                 sink,
                 store,
@@ -84,6 +88,8 @@ impl Courier {
 struct Lane {
     spill: Arc<Spill>,
     instance: Option<SinkInstance>,
+    /// A guest's memory never shrinks, so only a new instance gives back what a giant record took.
+    is_bloated: bool,
 }
 
 struct Round {
@@ -101,13 +107,19 @@ struct Round {
 
 impl Round {
     async fn dispatch<'a>(&'a self, executor: &LocalExecutor<'a>, bell: Receiver<()>) {
-        let mut deadline = None;
+        let (mut stop_at, mut deadline) = (None, None);
         loop {
             let now = clock::now();
             if bell.is_closed() {
+                stop_at.get_or_insert(now.tick);
+            }
+            // An upload of objects can take long, and the open batch is still to be closed after it.
+            let is_uploading = self.sink.plugin.makes_objects && self.idle.borrow().len() < self.sink.parallel;
+            if stop_at.is_some() && !is_uploading {
                 deadline.get_or_insert(now.tick + LAST_REQUESTS);
             }
-            let is_over = deadline.is_some_and(|deadline| now.tick >= deadline || locked(&self.outbox).is_settled());
+            let is_due = |deadline| now.tick >= deadline || locked(&self.outbox).is_settled();
+            let is_over = deadline.map_or(stop_at.is_some(), is_due);
             let has_lane = !is_over && !self.signals.paused.load(Relaxed) && !self.idle.borrow().is_empty();
             let hurry = deadline.is_some() || self.signals.read_up.load(Relaxed);
             if let Some(attempt) = has_lane.then(|| locked(&self.outbox).poll(now, hurry)).flatten() {
@@ -119,7 +131,7 @@ impl Round {
             }
             let all_idle = self.idle.borrow().len() == self.sink.parallel;
             // A limit can draw a request out for minutes. The next start repeats it, with the same ids.
-            let give_up_at = deadline.filter(|_| self.sink.is_limited).map(|deadline| deadline + LAST_REQUESTS);
+            let give_up_at = stop_at.filter(|_| self.sink.is_limited).map(|stop_at| stop_at + LAST_REQUESTS * 2);
             if (all_idle && deadline.is_some()) || give_up_at.is_some_and(|at| now.tick >= at) {
                 break;
             }
@@ -131,7 +143,7 @@ impl Round {
             } else {
                 wake_at = wake_at.min(release_at);
             }
-            let rung = async { if deadline.is_none() { _ = bell.recv().await } else { smol::future::pending().await } };
+            let rung = async { if stop_at.is_none() { _ = bell.recv().await } else { smol::future::pending().await } };
             let ended = async { _ = self.ended.1.recv().await };
             rung.or(ended).or(async { _ = Timer::after(wake_at - now.tick).await }).await;
         }
@@ -154,6 +166,10 @@ impl Round {
         };
         let now = clock::now();
         locked(&self.outbox).finish(attempt, outcome, now);
+        // Until then it may know which part of a batch is stored.
+        if lane.is_bloated && !locked(&self.outbox).has_open_batch() {
+            (lane.instance, lane.is_bloated) = (None, false);
+        }
         self.idle.borrow_mut().push(lane);
         self.ended_at.set(now.tick);
         let _ = self.ended.0.try_send(());
@@ -178,15 +194,17 @@ impl Round {
         attempt.plan = Some(plan.clone());
         locked(&self.outbox).commit(attempt).map_err(retry)?;
         if let Err(not_ready) = instance.begin(&plan, &attempt.records).await? {
+            if not_ready.reason().is_some_and(|reason| reason.starts_with(FOREIGN_PLAN)) {
+                locked(&self.outbox).forget_plan(attempt);
+            }
             lane.instance = Some(instance);
             return Ok(not_ready);
         }
-        let mut is_bloated = false;
         loop {
             let Some(mut chunk) = locked(&self.outbox).read(attempt).map_err(retry)? else {
                 break;
             };
-            is_bloated |= chunk.has_giant();
+            lane.is_bloated |= chunk.has_giant();
             let (rejects, ordered) = instance.write(&mut chunk).await?;
             locked(&self.outbox).written(attempt, &chunk, &rejects, ordered, clock::now()).map_err(retry)?;
         }
@@ -197,9 +215,8 @@ impl Round {
         if let Some(spread) = spread {
             locked(&self.outbox).set_batching(self.sink.plugin.batching(spread, self.quota_bytes));
         }
-        // A guest's memory never shrinks, so only a new instance gives back what a giant record took.
         // One that has not sent still holds its body, and with that its spill file.
-        lane.instance = (is_clear && !is_bloated).then_some(instance);
+        lane.instance = is_clear.then_some(instance);
         Ok(outcome)
     }
 }

@@ -82,6 +82,7 @@ impl Client {
             let url = format!("{}/webhdfs/v1/{}?op={operation}{identity}", self.active(), encode_path(path));
             reasons.push(match http::send(method, &url, &[XSRF_HEADER], None) {
                 Ok(response) if Exception::of(&response).is_standby() => format!("{} is on standby", self.active()),
+                Ok(response) if Exception::of(&response).is_retriable() => self.failure(&response).reason(),
                 Ok(response @ Response { status: 502..=504, .. }) => self.failure(&response).reason(),
                 Ok(response) => return Ok(response),
                 Err(reason) => self.hide_token(&reason),

@@ -92,7 +92,18 @@ impl Store for Hdfs {
     fn put(&mut self, &Object { path, body, .. }: &Object<'_>, remember: Remember<'_>) -> Result<(), Failure> {
         let temporary = temporary(path);
         remember(Leftover { path: temporary.clone(), upload_id: None })?;
-        self.write_whole(&temporary, body)?;
+        if let Err(failure) = self.write_whole(&temporary, body) {
+            // After a denial the batch may go to another folder, so nothing of it may be left in doubt here.
+            if !matches!(failure, Failure::Denied(_)) {
+                return Err(failure);
+            }
+            self.clean_up(&Leftover { path: temporary, upload_id: None })?;
+            return match self.client.length(path) {
+                Ok(Some(length)) if length == body.size() => Ok(()),
+                Err(unknown @ Failure::Passing(_)) => Err(unknown),
+                _ => Err(failure),
+            };
+        }
         if self.client.rename(&temporary, path)? {
             return Ok(());
         }

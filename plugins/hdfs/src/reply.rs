@@ -27,6 +27,11 @@ impl Exception {
         self.exception == "StandbyException" || self.message.contains("StandbyException")
     }
 
+    /// As from a namenode that is starting.
+    pub fn is_retriable(&self) -> bool {
+        self.exception == "RetriableException"
+    }
+
     pub fn is_missing_file(&self) -> bool {
         self.exception == "FileNotFoundException"
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use edgebus_sdk::objects::{self, Spool};
-use edgebus_sdk::{Record, Reject, SettingsError, pipeline};
+use edgebus_sdk::{Record, Reject, SettingsError, clock, pipeline};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
@@ -17,11 +17,17 @@ use crate::shape::Shape;
 use crate::spooled::{self, Reader, Spooled};
 use crate::store::{Failure, Leftover, Object, Root, Store};
 
+/// For one column. Parquet's footer waits in memory, with an entry for each column of each row group,
+/// and more columns also make more groups.
+const PARQUET_RECORDS_MAX: u64 = 40_000_000_000;
+
 #[derive(Deserialize, Serialize)]
 pub struct Plan {
     pub nonce: [u64; 2],
     pub closed_ms: u64,
     pub layout: Layout,
+    /// See [`machine_offset`].
+    pub machine_offset: i32,
     /// The folder is part of the objects' names, so a retry keeps it if it can.
     pub root: Root,
     pub progress: Progress,
@@ -33,6 +39,11 @@ pub struct Progress {
     fingerprint: u64,
     objects_done: u64,
     leftover: Option<Leftover>,
+}
+
+/// A retry can run in another zone, as a service may after a shell, and must still make the same objects.
+pub fn machine_offset(unix_ms: u64) -> i32 {
+    clock::zone_span_at("", (unix_ms / 1000) as i64).map_or(0, |span| span.offset_seconds)
 }
 
 /// What a layout does to each record.
@@ -69,7 +80,11 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn new(plan: Plan, records: Range<u64>) -> Result<Attempt, String> {
+    pub fn new(mut plan: Plan, records: Range<u64>) -> Result<Attempt, String> {
+        if plan.layout.time_zone.is_none() && plan.machine_offset != machine_offset(plan.closed_ms) {
+            let (sign, minutes) = (if plan.machine_offset < 0 { '-' } else { '+' }, plan.machine_offset.abs() / 60);
+            plan.layout.time_zone = Some(format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60));
+        }
         let sorter = Sorter::new(&plan.layout).map_err(|error| format!("this batch's layout: {}", error.message))?;
         Ok(Attempt {
             plan,
@@ -109,7 +124,12 @@ impl Attempt {
         }
         let result = self.upload_to_planned_root(store);
         if matches!(result, Err(Failure::Denied(_))) && self.plan.root != root {
-            (self.plan.root, self.plan.progress.leftover) = (root, None);
+            if let Some(Leftover { path, .. }) = self.plan.progress.leftover.take() {
+                pipeline::warning(&format!(
+                    "if an earlier attempt has stored {path}, its records are now stored twice"
+                ));
+            }
+            self.plan.root = root;
             objects::save_plan(&self.plan)?;
             return result
                 .map_err(|failure| format!("{}; this batch now follows the new `url`", failure.reason()).into());
@@ -194,7 +214,11 @@ impl Attempt {
     fn limit(&self) -> Amount {
         let Layout { max_size, max_records, .. } = self.plan.layout;
         let bytes = u128::from(max_size) * u128::from(self.spooled.bytes) / u128::from(self.counted_bytes);
-        Amount { records: max_records.into(), bytes: (bytes as u64).max(1) }
+        let columns = self.plan.layout.columns.len().max(1) as u64;
+        Amount {
+            records: u64::from(max_records).min(PARQUET_RECORDS_MAX / (columns * columns)),
+            bytes: (bytes as u64).max(1),
+        }
     }
 }
 

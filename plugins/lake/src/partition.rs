@@ -208,7 +208,9 @@ fn value<'a>(field: &FieldPath, record: &'a [u8]) -> Cow<'a, [u8]> {
 fn push_escaped(out: &mut Vec<u8>, text: &[u8]) {
     // More than this is refused anyway.
     for &byte in text.iter().take(FOLDER_BYTES_MAX + 1) {
-        let hides = matches!(byte, b'.' | b'_') && matches!(out.last(), None | Some(b'/'));
+        // MinIO trims white space before it looks for `..`.
+        let folder = || String::from_utf8_lossy(out.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
+        let hides = matches!(byte, b'.' | b'_') && folder().trim_start().is_empty();
         if hides || (!byte.is_ascii_alphanumeric() && (byte.is_ascii_control() || b"\"#%'*/:=?\\{[]^".contains(&byte)))
         {
             out.extend_from_slice(percent_encoding::percent_encode_byte(byte).as_bytes());
@@ -242,6 +244,7 @@ mod tests {
             ("a=%{a}/%[localhost]", "UTC", r#"{"properties":{"a":"x/y:z +é"}}"#, "a=x%2Fy%3Az +é/test-host/"),
             ("a=%{a}/b=%{b}", "UTC", r#"{"a":1.50,"b":null}"#, "a=1.50/b=__HIVE_DEFAULT_PARTITION__/"),
             ("%{a}/%{b}", "UTC", r#"{"a":"..","b":"_\u0000"}"#, "%2E./%5F%00/"),
+            ("%{a}/%{b}", "UTC", r#"{"a":" ..","b":"\u3000."}"#, " %2E./\u{3000}%2E/"),
         ] {
             assert_eq!(partitioner(template, zone).unwrap().path(record.as_bytes(), TIME_US), Ok(expected));
         }

@@ -60,6 +60,7 @@ where
             nonce: [(batch.nonce >> 64) as u64, batch.nonce as u64],
             closed_ms: batch.closed_ms,
             layout: self.layout.clone(),
+            machine_offset: crate::batch::machine_offset(batch.closed_ms),
             root: self.store.root(),
             progress: Progress::default(),
         }

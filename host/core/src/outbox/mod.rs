@@ -189,6 +189,10 @@ impl Outbox {
         idle || self.schedule.is_failing() || self.schedule.refuses_everything()
     }
 
+    pub fn has_open_batch(&self) -> bool {
+        self.schedule.has_work()
+    }
+
     /// How many records are waiting.
     pub fn backlog(&self) -> u64 {
         let synced = self.store.shared().synced;
@@ -203,6 +207,12 @@ impl Outbox {
             (batch.plan, batch.refused) = (attempt.plan.clone(), false);
         }
         self.save()
+    }
+
+    /// For when the sink has got another plugin, which may also refuse other records.
+    pub fn forget_plan(&mut self, attempt: &Attempt) {
+        let batch = self.schedule.batch_mut(attempt.records.start);
+        (batch.plan, batch.screened) = (None, false);
     }
 
     /// Stores a plan that says how much of the batch is done.

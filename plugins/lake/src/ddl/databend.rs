@@ -1,5 +1,7 @@
 //! Databend: a table, a stage, and a task that moves the files into the table.
 
+use edgebus_record::same_name;
+
 use super::infer::{Fields, Type};
 use super::{Script, Table, column_list, double_quoted, escaped_literal};
 use crate::layout::Format;
@@ -18,7 +20,13 @@ pub fn write(table: &Table<'_>, script: &mut Script) -> Result<(), String> {
     };
     let (mut columns, mut values) = (Vec::new(), Vec::new());
     let (fields, wrapped) = unwrapped(table, script)?;
-    for (name, kind) in table.columns(&fields, script) {
+    let fields = script.distinct(&fields);
+    for (name, kind) in fields.iter().cloned() {
+        // It would escape a closing quote, and is not always read as an escape.
+        if name.contains('\\') {
+            script.leave_out(&name, "its name has a backslash");
+            continue;
+        }
         columns.push(format!("{} {}", double_quoted(&name), type_name(&kind, table.layout.format)));
         values.push(match (table.layout.format, &table.layout.wrap) {
             (Format::Parquet, _) if kind == Type::Json => format!("parse_json({})", double_quoted(&name)),
@@ -29,7 +37,9 @@ pub fn write(table: &Table<'_>, script: &mut Script) -> Result<(), String> {
             _ => format!("$1[{}]", escaped_literal(&name)),
         });
     }
-    for column in table.partition_columns() {
+    // A record's own field wins, since the path has its value escaped, and the file is deleted after the load.
+    let is_field = |name: &str| fields.iter().any(|(field, _)| same_name(field.as_bytes(), name.as_bytes()));
+    for column in table.partition_columns().into_iter().filter(|column| !is_field(&column.name)) {
         let folder = format!("split_part(metadata$filename, '/', -{})", table.folders.len() - column.level + 1);
         let value = if column.is_keyed { format!("split_part({folder}, '=', 2)") } else { folder };
         columns.push(format!("{} VARCHAR", double_quoted(&column.name)));

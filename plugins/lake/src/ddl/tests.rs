@@ -58,7 +58,7 @@ fn names_and_values_from_records_stay_text() {
     for (dialect, expected) in [
         ("hive", r"PARTITION (`k` = 'it\'s/\\') LOCATION 'cosn://bucket/logs/k=it%27s%2F%5C/'"),
         ("spark", "`a``\"'\\b` bigint"),
-        ("databend", r#"$1['a`"\'\\b']"#),
+        ("databend", "its name has a backslash"),
         ("duckdb", r#"'a`"''\b': 'BIGINT'"#),
         ("trino", r#""a`""'\b" bigint"#),
     ] {
@@ -71,4 +71,13 @@ fn what_cannot_be_described_is_an_error() {
     assert!(script("hive", "{}", &[]).unwrap_err().contains("no record"));
     assert!(script("duckdb", "{'format':'sequencefile'}", &[]).unwrap_err().contains("use hive"));
     assert!(script("mysql", "{}", &["{}"]).unwrap_err().contains("no dialect"));
+}
+
+#[test]
+fn databend_takes_a_field_from_the_record_and_not_from_its_folder() {
+    let script = script("databend", "{'partition':'a=%{a}'}", &[r#"{"a":"x/y","it's":1}"#]).unwrap();
+    assert!(
+        script.contains(r"$1['a'],") && script.contains(r"$1['it\'s']") && !script.contains("split_part"),
+        "{script}"
+    );
 }

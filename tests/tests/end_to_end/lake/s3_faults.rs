@@ -139,3 +139,44 @@ fn a_web_pages_200_is_not_taken_for_a_stored_object() {
     store.inject(|_| None);
     deliver(&store, &site, 1);
 }
+
+#[test]
+fn a_retry_in_another_time_zone_makes_the_same_objects() {
+    let (store, site) = start("interval = '50ms'\npartition = 'dt=%F'");
+    store.inject(|_| Some(Fault::LoseAnswer));
+    site.write("a.log", lines(0..30));
+    let collector = site.start_with(with_keys(&site, "run").env("TZ", "America/St_Johns"));
+    assert!(eventually(|| !store.texts().is_empty()));
+    collector.kill();
+    store.inject(|_| None);
+    let log = site.run_with(with_keys(&site, "run --once").env("TZ", "Asia/Shanghai")).says(0, &[]).text;
+    assert_once_each(store.texts().values(), 30, &log);
+}
+
+#[test]
+fn a_sink_that_gets_another_plugin_delivers_the_batch_that_was_open() {
+    let (store, site) = start("");
+    site.receiver.reply(|_| edgebus_tests::receiver::Reply::Status(503));
+    let receiver = format!("use = 'receiver'\nurl = '{}'\nte_format = false", site.receiver.url());
+    site.write_config("edgebus.toml", &config(&receiver));
+    site.write("a.log", lines(0..10));
+    run(&site, "run --once --patience 1s").says(1, &["gave up"]);
+    site.write_config("edgebus.toml", &s3_config(&store.endpoint(), ""));
+    deliver(&store, &site, 10);
+}
+
+#[test]
+fn a_clean_stop_during_a_slow_upload_still_closes_the_open_batch() {
+    let (store, site) = start("max_records = 10");
+    let (began, has_begun) = std::sync::mpsc::channel();
+    store.inject(move |_| {
+        let _ = began.send(());
+        edgebus_tests::pause_ms(3000);
+        None
+    });
+    site.write("a.log", lines(0..15));
+    let collector = site.start_with(&mut with_keys(&site, "run"));
+    has_begun.recv().unwrap();
+    let log = collector.stop();
+    assert_once_each(store.texts().values(), 15, &log);
+}
