@@ -1,12 +1,10 @@
 //! A real HDFS with WebHDFS, in one JVM: `tests/lake/MiniHdfs.java`.
 
-use std::path::Path;
-use std::process::Command;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tempfile::TempDir;
 
 use crate::dialogue::{Dialogue, installed};
+use crate::java::{compile, java};
 
 /// Ended when it is dropped.
 pub struct Hdfs {
@@ -28,15 +26,10 @@ impl Hdfs {
     /// With two, the first is active and the second stands by.
     pub fn with_namenodes(count: usize) -> Hdfs {
         let jars = installed("EDGEBUS_HADOOP_CLASSPATH");
-        let (folder, source) =
-            (TempDir::new().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("lake/MiniHdfs.java"));
-        let mut javac = Command::new("javac");
-        javac.args(["-Xlint:all", "-Werror", "-proc:none", "-cp", &jars, "-d"]).arg(folder.path()).arg(source);
-        assert!(javac.status().unwrap().success());
-        let mut java = Command::new("java");
-        java.args(["-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"])
-            .args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Djava.io.tmpdir=.", "-Dfile.encoding=UTF-8"])
-            .args(["-cp", &format!(".:{jars}"), "MiniHdfs", "data", &count.to_string()]);
+        let folder = TempDir::new().unwrap();
+        compile("lake/MiniHdfs.java", &jars, folder.path());
+        let mut java = java("java", &jars, folder.path());
+        java.args(["MiniHdfs", "data", &count.to_string()]);
         let mut hdfs = Hdfs { program: Dialogue::start(&mut java, folder), namenodes: Vec::new() };
         for line in hdfs.ask("ports") {
             let (rpc, http) = line.split_once(' ').unwrap();

@@ -13,8 +13,9 @@ use tempfile::{NamedTempFile, TempDir};
 
 use crate::certificates::Identity;
 use crate::collector::Process;
+use crate::dialogue::{Dialogue, installed};
 use crate::eventually;
-use crate::java::{Dialogue, compile, installed, java};
+use crate::java::{compile, java};
 use crate::server::free_port;
 
 pub const USER: &str = "edge";
@@ -55,7 +56,7 @@ impl Kafka {
 
     /// A current broker that is its own controller. Its `SSL` listener wants the certificate in `client.pem`.
     pub fn start() -> Kafka {
-        let kafka = Kafka::new("java".to_owned(), "KAFKA_CLASSPATH");
+        let kafka = Kafka::new("java".to_owned(), "EDGEBUS_KAFKA_CLASSPATH");
         let (server, client) = (Identity::signed("127.0.0.1"), Identity::signed("edge"));
         let files = [("ca", server.trust), ("server", server.own), ("clients", client.trust), ("client", client.own)];
         files.iter().for_each(|(name, pem)| fs::write(kafka.path(&format!("{name}.pem")), pem).unwrap());
@@ -105,7 +106,7 @@ impl Kafka {
 
     /// Kafka 0.10.1 with ZooKeeper. It creates any topic that is named, with two partitions.
     pub fn start_old() -> Kafka {
-        let kafka = Kafka::new(installed("JAVA_8"), "OLD_KAFKA_CLASSPATH");
+        let kafka = Kafka::new(installed("EDGEBUS_JAVA_8"), "EDGEBUS_OLD_KAFKA_CLASSPATH");
         let (keeper, listeners) = (kafka.ports["CONTROLLER"], kafka.listeners(&["PLAINTEXT", "SASL_PLAINTEXT"]));
         let broker = format!(
             "{SETTINGS}broker.id=1\nlog.dirs=data\nzookeeper.connect=127.0.0.1:{keeper}\nlisteners={listeners}\n\
@@ -182,8 +183,9 @@ impl Kafka {
     /// One of the commands of `Clients.java`, which are for a current broker.
     pub fn ask(&self, command: &str) -> Vec<String> {
         let start = || {
-            compile("kafka/Clients.java", &self.runtime[1], self.folder.path());
-            Dialogue::start(self.java().args(["Clients", &self.servers()]), self.path("clients.log"))
+            let folder = TempDir::new_in(self.folder.path()).unwrap();
+            compile("kafka/Clients.java", &self.runtime[1], folder.path());
+            Dialogue::start(self.java().args(["Clients", &self.servers()]), folder)
         };
         self.clients.get_or_init(start).ask(command)
     }

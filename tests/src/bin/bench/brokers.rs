@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use edgebus_tests::dialogue::installed;
 use edgebus_tests::flume::{Client, Status};
 use edgebus_tests::hdfs::Hdfs;
-use edgebus_tests::java::installed;
 use edgebus_tests::kafka::Kafka;
 use edgebus_tests::pause_ms;
 use edgebus_tests::receiver::Receiver;
@@ -170,7 +170,7 @@ fn flume_agent(site: &Site, hdfs: &Hdfs, folder: &str, port: u16) -> Result<Comm
         settings.split(' ').map(|line| format!("a.{line}\n")).collect::<String>(),
     )?;
     let mut agent = Command::new("java");
-    let classpath = [installed("FLUME_CLASSPATH"), installed("HADOOP_CLASSPATH")].join(":");
+    let classpath = [installed("EDGEBUS_FLUME_CLASSPATH"), installed("EDGEBUS_HADOOP_CLASSPATH")].join(":");
     agent.args(["-Xmx256m", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", &classpath]);
     agent.args(["org.apache.flume.node.Application", "--name", "a", "--conf-file", "agent.properties"]);
     agent.current_dir(site.path(""));

@@ -4,11 +4,12 @@ use std::fs;
 use std::process::Command;
 
 use edgebus_tests::certificates::Identity;
+use edgebus_tests::dialogue::installed;
 use edgebus_tests::docs::example;
 use edgebus_tests::eventually;
 use edgebus_tests::flume::Client;
 use edgebus_tests::hdfs::Hdfs;
-use edgebus_tests::java::{compile, installed, java};
+use edgebus_tests::java::{compile, java};
 use edgebus_tests::receiver::Receiver;
 use edgebus_tests::server::free_port;
 use edgebus_tests::site::{Site, events};
@@ -16,14 +17,14 @@ use edgebus_tests::site::{Site, events};
 use super::listening;
 
 fn flume(site: &Site, class: &str) -> Command {
-    let mut flume = java("java", &installed("FLUME_CLASSPATH"), &site.path(""));
+    let mut flume = java("java", &installed("EDGEBUS_FLUME_CLASSPATH"), &site.path(""));
     flume.arg(format!("org.apache.flume.{class}"));
     flume
 }
 
 /// A Java program that logs its arguments through the appender, as the docs set that up.
 fn application(site: &Site, port: u16) -> impl Fn() -> Command {
-    let (jars, folder) = (installed("APPENDER_CLASSPATH"), site.path(""));
+    let (jars, folder) = (installed("EDGEBUS_APPENDER_CLASSPATH"), site.path(""));
     compile("flume/Application.java", &jars, &folder);
     fs::write(site.path("log4j.properties"), example("flume.md", "properties", 0, &[("41414", &port.to_string())]))
         .unwrap();
