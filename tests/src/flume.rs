@@ -6,6 +6,14 @@ use std::net::TcpStream;
 
 use crate::{PATIENCE, eventually};
 
+const PROTOCOL: &str = r#"{"protocol": "AvroSourceProtocol", "namespace": "org.apache.flume.source.avro",
+    "types": [
+        {"type": "enum", "name": "Status", "symbols": ["OK", "FAILED", "UNKNOWN"]},
+        {"type": "record", "name": "AvroFlumeEvent", "fields": [
+            {"name": "headers", "type": {"type": "map", "values": "string"}}, {"name": "body", "type": "bytes"}]}],
+    "messages": {"appendBatch": {
+        "request": [{"name": "events", "type": {"type": "array", "items": "AvroFlumeEvent"}}], "response": "Status"}}}"#;
+
 #[derive(Debug, PartialEq)]
 pub enum Status {
     Ok,
@@ -39,8 +47,13 @@ impl<S: Read + Write> Client<S> {
 
     /// The frame of the next call: `appendBatch`, with each of `lines` as an event that has `headers`.
     pub fn frame(&mut self, headers: &[(&str, &str)], lines: &str) -> Vec<u8> {
-        // Two hashes, with neither a protocol nor metadata.
-        let mut call = if self.serial == 0 { vec![0; 34] } else { Vec::new() };
+        let mut call = Vec::new();
+        if self.serial == 0 {
+            // With the protocol's text, no hash has to be right. A server then takes the call along with it.
+            call.extend([1; 16].into_iter().chain([2]));
+            put_text(&mut call, PROTOCOL);
+            call.extend([0; 17]);
+        }
         call.push(0);
         put_text(&mut call, "appendBatch");
         for line in lines.lines() {
@@ -59,11 +72,18 @@ impl<S: Read + Write> Client<S> {
 
     /// The next answer.
     pub fn status(&mut self) -> io::Result<Status> {
-        let mut head = [0; 12];
-        self.stream.read_exact(&mut head)?;
-        let mut answer = vec![0; head[11].into()];
-        self.stream.read_exact(&mut answer)?;
-        Ok(if answer.iter().all(|byte| *byte == 0) { Status::Ok } else { Status::Failed })
+        let (_serial, buffers, mut answer) = (self.number()?, self.number()?, Vec::new());
+        for _ in 0..buffers {
+            let length = self.number()?;
+            (&mut self.stream).take(length.into()).read_to_end(&mut answer)?;
+        }
+        // No metadata, no error, and the first status.
+        Ok(if answer.ends_with(&[0; 3]) { Status::Ok } else { Status::Failed })
+    }
+
+    fn number(&mut self) -> io::Result<u32> {
+        let mut bytes = [0; 4];
+        self.stream.read_exact(&mut bytes).map(|()| u32::from_be_bytes(bytes))
     }
 
     pub fn append(&mut self, headers: &[(&str, &str)], lines: &str) -> io::Result<Status> {

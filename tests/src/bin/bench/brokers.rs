@@ -78,7 +78,11 @@ fn from_kafka(kafka: &Kafka, topic: &str, round: usize, records: u64) -> Result<
     let mut collector = site.start();
     collector.await_log("assigns it");
     ensure!(tally.records() == 0, "it does not start paused");
-    let run = measure(&mut collector, || Ok(drop(site.run("resume"))), || tally.records(), records)?;
+    let resume = || {
+        site.run("resume").says(0, &[]);
+        Ok(())
+    };
+    let run = measure(&mut collector, resume, || tally.records(), records)?;
     ensure!(tally.is_exactly(records), "edgebus lost, repeated or did not label some records");
     Ok(run)
 }
