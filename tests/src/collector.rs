@@ -31,6 +31,12 @@ pub fn native(path: &Path) -> String {
     if under_wine() { format!("Z:{}", path.display()).replace('/', "\\") } else { path.display().to_string() }
 }
 
+/// Nothing once the process has ended.
+pub fn status_kib(pid: u32, field: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix(field)?.trim_matches([':', '\t', ' ', 'k', 'B']).parse().ok())
+}
+
 /// Killed when it is dropped.
 pub struct Process {
     child: Child,
@@ -92,20 +98,12 @@ impl Process {
         PathBuf::from(format!("/proc/{}/{name}", self.pid()))
     }
 
-    fn status_kib(&self, field: &str) -> u64 {
-        let status = fs::read_to_string(self.proc("status")).unwrap();
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.trim_matches([':', '\t', ' ', 'k', 'B']).parse().ok())
-            .unwrap()
-    }
-
     pub fn rss_kib(&self) -> u64 {
-        self.status_kib("VmRSS")
+        status_kib(self.pid(), "VmRSS").unwrap()
     }
 
     pub fn peak_rss_kib(&self) -> u64 {
-        self.status_kib("VmHWM")
+        status_kib(self.pid(), "VmHWM").unwrap()
     }
 
     /// User and system time of all its threads, past ones included.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use edgebus_tests::collector::{binary, command};
+use edgebus_tests::collector::{binary, command, status_kib};
 use edgebus_tests::pause_ms;
 use edgebus_tests::receiver::Receiver;
 use edgebus_tests::site::{Site, events};
@@ -98,16 +98,15 @@ fn in_a_collector(wasm: &Path, sample: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Watched while it runs, since `getrusage` would count this process's memory too.
 fn peak_rss_kib(command: &mut Command) -> Result<u64> {
-    let child = command.stdout(std::process::Stdio::null()).spawn()?;
-    // SAFETY: all zeros are a valid `rusage`, and the call writes only to the two variables that it is given.
-    let (status, usage) = unsafe {
-        let (mut status, mut usage) = (-1, std::mem::zeroed::<libc::rusage>());
-        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
-        (status, usage)
-    };
-    ensure!(status == 0, "{command:?} failed");
-    Ok(usage.ru_maxrss as u64)
+    let (mut child, mut peak) = (command.stdout(std::process::Stdio::null()).spawn()?, 0);
+    while child.try_wait()?.is_none() {
+        peak = status_kib(child.id(), "VmHWM").unwrap_or(peak);
+        pause_ms(1);
+    }
+    ensure!(child.wait()?.success(), "{command:?} failed");
+    Ok(peak)
 }
 
 pub fn appids() -> Result<()> {
