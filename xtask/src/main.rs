@@ -1,9 +1,12 @@
 //! `cargo xtask`: the project's chores. It does not depend on the host, so it starts fast.
 
+mod brokers;
 mod build;
 mod dist;
 mod examples;
 mod interop;
+mod lake;
+mod maven;
 mod planted_faults;
 mod test;
 
@@ -22,12 +25,8 @@ enum Task {
         #[arg(long)]
         target: Option<String>,
     },
-    /// Build the binary, and lay it out in bin/ and conf/ with its launchers, as LogBus is
-    Dist {
-        /// For example x86_64-pc-windows-gnu
-        #[arg(long)]
-        target: Option<String>,
-    },
+    /// Make the packages: a .tar.gz and a .deb, or a .zip for Windows
+    Dist(dist::Dist),
     /// Build plugin components: the built-ins, or the project at PATH
     BuildPlugins { path: Option<PathBuf> },
     /// Build the tests' plugins and the examples in Rust, Python and C, into target/plugins
@@ -56,7 +55,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Build { target } => println!("{}", build::binary(target.as_deref())?.display()),
-        Task::Dist { target } => println!("{}", dist::lay_out(target.as_deref())?.display()),
+        Task::Dist(dist) => println!("{}", dist.make()?.display()),
         Task::BuildPlugins { path } => {
             build::plugins(path.as_deref())?.iter().for_each(|path| println!("{}", path.display()))
         }
@@ -71,7 +70,9 @@ fn main() -> Result<()> {
 
 fn run_against_binary(program: &str, options: &[String]) -> Result<()> {
     let binary = build::binary(None)?;
+    let has_servers = options.iter().any(|word| word == "--all" || word.contains("kafka") || word.contains("flume"));
     run(build::cargo()?
+        .envs(if has_servers { [brokers::install()?, lake::install()?].concat() } else { Vec::new() })
         .args(["run", "--quiet", "--package=edgebus-tests", "--bin", program, "--"])
         .args(options)
         .env("EDGEBUS_BIN", binary))

@@ -51,6 +51,9 @@ const PARSER_KEYS: [(&str, &str, &[&str]); 6] = [
 ];
 const COLUMN_PARSERS: &[&str] = &["csv", "splitter", "regex"];
 
+/// An unknown key this close to a known one is a mistake.
+const TYPOS_MAX: usize = 3;
+
 type Entries = Vec<(&'static str, Node)>;
 
 /// The values that are not empty.
@@ -70,7 +73,7 @@ pub fn to_tree<'a>(text: &'a str, base: &'a Path, shown: &mut Vec<String>) -> Re
     shown.extend(values.show());
     let appids = values.required("APPID", "your-project-token")?;
     let ids = appids.as_list().split(is_comma);
-    let sources = values.sources(ids.len())?;
+    let sources = values.sources(&ids)?;
     let url = values.required("PUSH_URL", "https://receiver.example.com/logbus")?;
     let mut common = vec![("sink", url.table([("te", url.table(values.sink(url)?))]))];
     common.extend(values.parser()?.map(|parser| ("parser", parser)));
@@ -107,17 +110,25 @@ fn read_lines(text: &str) -> Result<BTreeMap<&'static str, Piece<'_>>, Problem> 
             };
             return Err(line.problem("expected KEY=value", remedy));
         };
-        let key = known()
-            .find(|key| key.eq_ignore_ascii_case(name.text))
-            .ok_or_else(|| Problem::unknown("key", name.text, name.span(), known()))?;
+        let number = || text[..line.start].matches('\n').count() + 1;
+        let Some(key) = known().find(|key| key.eq_ignore_ascii_case(name.text)) else {
+            if known().any(|key| strsim::osa_distance(key, &name.text.to_ascii_uppercase()) <= TYPOS_MAX) {
+                return Err(Problem::unknown("key", name.text, name.span(), known()));
+            }
+            // LogBus has keys that its manual does not name.
+            log::warn!("line {} of the config: the key {} is unknown, and has no effect", number(), name.text);
+            continue;
+        };
         if key.ends_with("SPLITTER") && whole.trim_end_matches(['\n', '\r']).ends_with("=\t") {
             value.text = "\t";
         }
         if value.text.is_empty() {
             continue;
         } else if values.insert(key, value).is_some_and(|earlier| earlier.text != value.text) {
-            let number = text[..line.start].matches('\n').count() + 1;
-            log::warn!("line {number} of the config: {key} is given again, and this value replaces the earlier one");
+            log::warn!(
+                "line {} of the config: {key} is given again, and this value replaces the earlier one",
+                number()
+            );
         }
     }
     Ok(values)
@@ -164,8 +175,9 @@ impl<'a> Values<'a> {
         Ok(groups)
     }
 
-    /// For each of `apps` APPIDs.
-    fn sources(&self, apps: usize) -> Result<Vec<Entries>, Problem> {
+    /// For each APPID.
+    fn sources(&self, appids: &[Piece<'a>]) -> Result<Vec<Entries>, Problem> {
+        let apps = appids.len();
         let (files, topics) = (self.groups("TAIL_FILE", "paths", apps)?, self.groups("KAFKA_TOPICS", "topics", apps)?);
         let needed: &[_] = match self.get("KAFKA_SERVERS").or(self.get("KAFKA_TOPICS")) {
             Some(_) => &[
@@ -188,18 +200,26 @@ impl<'a> Values<'a> {
                 group.table([&encoding[..], &removal, &[("paths", list(group, native_path))]].concat()),
             ));
         }
-        let mut kafka = self.texts(&[("KAFKA_SERVERS", "servers"), ("KAFKA_GROUPID", "group")]);
+        let mut kafka = self.texts(&[("KAFKA_SERVERS", "servers")]);
         kafka.extend(self.lower_case("KAFKA_OFFSET_RESET")?.map(|start| ("start_at", start)));
-        for (own, group) in sources.iter_mut().zip(topics) {
-            own.push((
-                "kafka",
-                group.table(
-                    [&encoding[..], &kafka, &[("use", group.node("kafka")), ("topics", list(group, str::to_owned))]]
-                        .concat(),
-                ),
-            ));
+        let names = |group: &Piece<'a>| group.split(char::is_whitespace).into_iter().map(|topic| topic.unquoted());
+        let all_topics: Vec<Vec<_>> = topics.iter().map(|group| names(group).collect()).collect();
+        let is_shared = |topic| all_topics.iter().filter(|topics| topics.contains(&topic)).count() > 1;
+        for ((own, group), appid) in sources.iter_mut().zip(topics).zip(appids) {
+            let entries = [("use", group.node("kafka")), ("topics", list(group, str::to_owned))];
+            let consumers = self.consumer_group(names(&group).any(is_shared).then_some(appid.unquoted()));
+            own.push(("kafka", group.table([&encoding[..], &kafka, &consumers, &entries].concat())));
         }
         Ok(sources)
+    }
+
+    /// A group has one offset for a partition, so an APPID that shares a topic needs a group of its own.
+    fn consumer_group(&self, sharing_appid: Option<&str>) -> Entries {
+        let Some((group, appid)) = self.get("KAFKA_GROUPID").zip(sharing_appid) else {
+            return self.texts(&[("KAFKA_GROUPID", "group")]);
+        };
+        let name = group.unquoted();
+        vec![("group", group.node(format!("{name}-{appid}"))), ("inherit_group", group.node(name))]
     }
 
     fn lower_case(&self, key: &str) -> Result<Option<Node>, Problem> {

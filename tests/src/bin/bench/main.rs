@@ -1,8 +1,10 @@
 //! `cargo xtask bench`: the release binary's speed and memory. `docs/performance.md` explains the
 //! figures.
 
+mod brokers;
 mod drain;
 mod field;
+mod lake;
 mod parsing;
 mod peers;
 mod plugins;
@@ -50,8 +52,14 @@ enum Case {
     Access,
     /// Drain a CSV file with typed columns
     Csv,
+    /// The backlog of te-gzip to S3, as NDJSON and as Parquet
+    Lake,
     /// Memory on ten times the backlog
     TeTenfold,
+    /// Kafka to receiver and file to Kafka, beside file to receiver
+    Kafka,
+    /// Avro RPC to HDFS, against a Flume agent
+    Flume,
     /// A writer at 20,000 lines a second
     Steady,
     /// The time from a line's write to the WAL
@@ -84,7 +92,10 @@ fn main() -> Result<()> {
             Case::TeHttps => drain::race("te-https", drain::Job { tls: true, ..te }, &options)?,
             Case::Access => drain::race("access", drain::Job { lines: Lines::Access, ..te }, &options)?,
             Case::Csv => drain::race("csv", drain::Job { lines: Lines::Csv, ..te }, &options)?,
+            Case::Lake => lake::race(&options)?,
             Case::TeTenfold => drain::tenfold(te, options.records)?,
+            Case::Kafka => brokers::kafka(te, &options)?,
+            Case::Flume => brokers::flume(&options)?,
             Case::Steady => field::steady()?,
             Case::Latency => field::latency()?,
             Case::Idle => field::idle()?,
