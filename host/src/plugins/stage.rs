@@ -153,6 +153,20 @@ impl Stage for WasmStage {
     }
 
     fn process(&mut self, input: &mut Chunk) -> Result<Output, StageError> {
+        // Earlier records may have worn the instance out, as a leak does, so only a new one can blame a record.
+        let may_be_worn = self.instance.is_some() && input.len() == 1;
+        match self.call(input) {
+            Err(StageError::Failed(_)) if may_be_worn => {
+                self.instance = None;
+                self.call(input)
+            }
+            result => result,
+        }
+    }
+}
+
+impl WasmStage {
+    fn call(&mut self, input: &mut Chunk) -> Result<Output, StageError> {
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
             None => self.instantiate().map_err(|error| StageError::Unavailable(error.to_string()))?,

@@ -31,6 +31,10 @@ impl Parser for Unruly {
         match line.bytes() {
             order if antics::obey(order) => {}
             b"swell" => output.push(format!("{{\"x\":\"{}\"}}", "x".repeat(1 << 20)).as_bytes()),
+            b"leak" => {
+                std::hint::black_box(vec![1u8; 4 << 20].leak());
+                output.push(b"{}");
+            }
             b"count" => {
                 self.counted += 1;
                 output.push(format!("{{\"seq\":{}}}", self.counted).as_bytes());

@@ -60,6 +60,14 @@ fn a_plugin_that_hoards_memory_fails_alone() {
 }
 
 #[test]
+fn a_leak_is_not_blamed_on_the_record_that_meets_the_limit() {
+    let site = Site::with(Receiver::start());
+    site.configure("paths = ['logs/*']", &format!("te_format = false\n{}", unruly_parser("memory_limit = '8MiB'")));
+    site.write("a.log", "leak\n".repeat(4));
+    site.finish(site.start(), 4);
+}
+
+#[test]
 fn a_plugin_that_overflows_its_stack_fails_alone() {
     check(
         &unruly_parser(""),
