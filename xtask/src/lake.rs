@@ -3,8 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result};
-use edgebus_plugin_build::cache_dir;
+use anyhow::{Result, ensure};
+use edgebus_plugin_build::{cache_dir, conda_create};
 
 use crate::{maven, run};
 
@@ -46,9 +46,7 @@ fn tools() -> Result<String> {
     let prefix = cache_dir().join("lake-tools");
     let (installed, wanted) = (prefix.join("installed.txt"), [CONDA.as_slice(), &PYTHON].concat().join("\n"));
     if !fs::read_to_string(&installed).is_ok_and(|installed| installed == wanted) {
-        let mut create = Command::new("micromamba");
-        create.args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-        run(create.arg(&prefix).args(CONDA)).context("MinIO comes from conda-forge, which needs micromamba")?;
+        ensure!(conda_create(&prefix, &CONDA), "cannot get MinIO from conda-forge; install micromamba");
         run(Command::new(prefix.join("bin/python")).args(["-m", "pip", "install", "--quiet"]).args(PYTHON))?;
         fs::write(installed, wanted)?;
     }
