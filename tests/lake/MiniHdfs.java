@@ -67,11 +67,7 @@ public final class MiniHdfs {
                 }
             }
             case "records" -> records(new Path(words[1]));
-            case "hold" -> {
-                var file = files().create(new Path(words[1]));
-                file.write('x');
-                file.hflush();
-            }
+            case "protect" -> files().setPermission(new Path(words[1]), FsPermission.valueOf("drwxr-xr-x"));
             case "safe-mode" -> cluster.getNameNodeRpc(active)
                     .setSafeMode(HdfsConstants.SafeModeAction.valueOf("SAFEMODE_" + words[1]), false);
             case "stop" -> cluster.shutdownNameNode(active);

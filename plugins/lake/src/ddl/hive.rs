@@ -117,6 +117,8 @@ fn typed(fields: &Fields, reader: Reader, script: &mut Script) -> Vec<(String, S
             Some(_) if reader == Reader::HiveJson && name.contains([',', ':', ';', '.']) => {
                 script.leave_out(name, "Hive allows no column this name");
             }
+            // As the metastore has it. The SerDe matches keys in any case.
+            Some(kind) if reader == Reader::HiveJson => typed.push((quoted(&name.to_lowercase()), kind)),
             Some(kind) => typed.push((quoted(name), kind)),
             None => script.leave_out(name, "Hive has no one type for its values"),
         }

@@ -78,7 +78,9 @@ fn kill_during_uploads(site: &Site, tap: &Tap, sink: &str, mut restart_server: i
         collector.kill();
     }
     tap.allow(i64::MAX);
-    run_once(site);
+    // Hundreds of files are left, which takes a busy machine minutes.
+    let mut collector = site.launch(&mut with_keys(site, "run --once"));
+    assert!((0..5).any(|_| eventually(|| collector.has_ended())) && collector.await_end().success());
     rounds * ROUND_RECORDS
 }
 

@@ -34,6 +34,7 @@ fn hadoop_reads_the_sequence_files_and_the_text() {
     assert!(values.iter().eq(events.iter().map(String::as_bytes)), "{} records", values.len());
     assert!(keys.iter().all(|key| (began_ms..=jiff::Timestamp::now().as_millisecond()).contains(key)));
 
+    hdfs.ask("protect /flume/events");
     site.write_config("edgebus.toml", &example.replace("\"flume\"", "'guest'"));
     assert!(run(&site, "server").problems()[0].contains("AccessControlException"));
 

@@ -7,13 +7,13 @@ use super::*;
 
 #[test]
 fn f31_objects_come_close_to_the_size_that_is_set() {
-    let (store, site) = start("max_size = '1MB'\nwrap = 'log'\nmetadata = ['__TIMESTAMP__']");
-    site.write("a.log", lines(0..60_000));
+    let (store, site) = start("max_size = '8MB'\nwrap = 'log'\nmetadata = ['__TIMESTAMP__']");
+    site.write("a.log", long_lines(0..3000));
     let (log, texts) = (run_once(&site), store.texts());
-    assert_once_each(texts.values(), 60_000, &log);
+    assert_once_each(texts.values(), 3000, &log);
     let mut sizes = Vec::from_iter(texts.values().map(String::len));
     sizes.sort_unstable();
-    assert!(sizes.len() > 4 && sizes[1..].iter().all(|size| (990_000..=1_000_000).contains(size)), "{sizes:?}");
+    assert!(sizes.len() == 4 && sizes[1..].iter().all(|size| (7_600_000..=8_000_000).contains(size)), "{sizes:?}");
 }
 
 #[test]

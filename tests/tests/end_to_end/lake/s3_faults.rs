@@ -114,7 +114,8 @@ fn a_completion_that_fails_under_200_is_retried_and_no_upload_is_abandoned() {
     store.inject(move |head| (head.method == "POST").then(|| faults.next()).flatten().flatten());
     site.write("a.log", long_lines(0..600));
     deliver(&store, &site, 600);
-    assert_eq!((store.state().uploads.len(), puts(&store).len()), (0, 6));
+    assert_eq!(puts(&store).len(), 6);
+    assert!(store.state().uploads.is_empty());
 }
 
 #[test]
