@@ -3,8 +3,12 @@
 pub mod certificates;
 pub mod collector;
 pub mod dialogue;
+pub mod docs;
+pub mod flume;
 pub mod hdfs;
 pub mod installation;
+pub mod java;
+pub mod kafka;
 pub mod lake;
 pub mod proxy;
 pub mod receiver;

@@ -45,11 +45,18 @@ pub fn cargo_for(target: &str, subcommand: &str) -> Result<Command> {
 }
 
 pub fn binary(target: Option<&str>) -> Result<PathBuf> {
+    binary_with(target, true)
+}
+
+pub fn binary_with(target: Option<&str>, has_compiler: bool) -> Result<PathBuf> {
     let mut cargo = match target {
         Some(target) => cargo_for(target, "build")?,
         None => cargo()?,
     };
-    run(cargo.args(target.is_none().then_some("build")).args(["--release", "--locked", "--package=edgebus"]))?;
+    run(cargo
+        .args(target.is_none().then_some("build"))
+        .args(["--release", "--locked", "--package=edgebus"])
+        .args((!has_compiler).then_some("--no-default-features")))?;
     let is_windows = target.map_or(cfg!(windows), |target| target.contains("windows"));
     Ok(target_dir().join(target.unwrap_or_default()).join("release").join(if is_windows {
         "edgebus.exe"
@@ -60,18 +67,22 @@ pub fn binary(target: Option<&str>) -> Result<PathBuf> {
 
 pub fn plugins(project: Option<&Path>) -> Result<Vec<PathBuf>> {
     let toolchain = Toolchain::install(WASM_TARGET)?;
-    match project.map(std::path::absolute).transpose()? {
-        Some(project) => {
-            edgebus_plugin_build::build(&toolchain, &project, &["--release".to_owned()], &project.join("target"))
-        }
+    match project {
+        Some(project) => edgebus_plugin_build::build_project(&toolchain, project),
         None => edgebus_plugin_build::build_built_ins(&toolchain, root(), &target_dir().join("plugins")),
     }
 }
 
-/// The plugins that misbehave on purpose. Gives their folder.
+/// Cargo's options for the plugins that misbehave on purpose, and the example in Rust.
+pub const TEST_PLUGINS: [&[&str]; 2] =
+    [&["--package=edgebus-unruly", "--lib", "--examples"], &["--package=edgebus-logfmt"]];
+
+/// Gives their folder.
 pub fn test_plugins() -> Result<PathBuf> {
-    let (folder, selection) =
-        (target_dir().join("plugins"), ["--profile=plugin", "--package=edgebus-unruly"].map(str::to_owned));
-    edgebus_plugin_build::build(&Toolchain::install(WASM_TARGET)?, root(), &selection, &folder)?;
+    let folder = target_dir().join("plugins");
+    for plugins in TEST_PLUGINS {
+        let selection: Vec<_> = ["--profile=plugin"].iter().chain(plugins).map(|word| word.to_string()).collect();
+        edgebus_plugin_build::build(&Toolchain::install(WASM_TARGET)?, root(), &selection, &folder)?;
+    }
     Ok(folder)
 }

@@ -101,6 +101,8 @@ pub struct Removal {
 pub struct Routing {
     pub parser: PluginConfig,
     pub router: PluginConfig,
+    /// The APPID that gets the records of no other.
+    pub default: Option<String>,
 }
 
 #[derive(Clone)]
@@ -169,6 +171,11 @@ impl Config {
     pub fn load(path: &Path) -> Result<Config> {
         let text = read_text(path).with_context(|| format!("cannot read the config file {}", path.display()))?;
         Ok(Config::parse(ConfigFile { path: path.to_owned(), text })?)
+    }
+
+    /// TOML that a command has made up. Its paths are relative to the working folder.
+    pub fn made_up(text: String) -> Result<Config, ConfigError> {
+        Config::parse(ConfigFile { path: "command-line.toml".into(), text })
     }
 
     fn parse(file: ConfigFile) -> Result<Config, ConfigError> {

@@ -1,11 +1,13 @@
 //! `cargo xtask bench`: the release binary's speed and memory. `docs/performance.md` explains the
 //! figures.
 
+mod brokers;
 mod drain;
 mod field;
 mod lake;
 mod parsing;
 mod peers;
+mod plugins;
 mod tally;
 
 use std::path::PathBuf;
@@ -54,6 +56,10 @@ enum Case {
     Lake,
     /// Memory on ten times the backlog
     TeTenfold,
+    /// Kafka to receiver and file to Kafka, beside file to receiver
+    Kafka,
+    /// Avro RPC to HDFS, against a Flume agent
+    Flume,
     /// A writer at 20,000 lines a second
     Steady,
     /// The time from a line's write to the WAL
@@ -62,6 +68,10 @@ enum Case {
     Idle,
     /// A start with 5 GiB in the WAL
     Restart,
+    /// The example plugins in Rust, C and Python, against the first compiled natively
+    Plugins,
+    /// The idle memory of each further APPID
+    Appids,
 }
 
 fn main() -> Result<()> {
@@ -84,10 +94,14 @@ fn main() -> Result<()> {
             Case::Csv => drain::race("csv", drain::Job { lines: Lines::Csv, ..te }, &options)?,
             Case::Lake => lake::race(&options)?,
             Case::TeTenfold => drain::tenfold(te, options.records)?,
+            Case::Kafka => brokers::kafka(te, &options)?,
+            Case::Flume => brokers::flume(&options)?,
             Case::Steady => field::steady()?,
             Case::Latency => field::latency()?,
             Case::Idle => field::idle()?,
             Case::Restart => field::restart()?,
+            Case::Plugins => plugins::languages()?,
+            Case::Appids => plugins::appids()?,
         }
     }
     Ok(())
