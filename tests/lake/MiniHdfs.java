@@ -31,6 +31,9 @@ public final class MiniHdfs {
         settings.set("dfs.heartbeat.interval", "1s");
         settings.set("dfs.ha.tail-edits.period", "1s");
         settings.set("dfs.client.failover.sleep.base.millis", "100");
+        // Or else closing a file often waits 400 ms for the datanode to report its block.
+        settings.set("dfs.client.block.write.locateFollowingBlock.initial.delay.ms", "10");
+        settings.set("dfs.client.block.write.locateFollowingBlock.retries", "11");
         MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(settings, folder).numDataNodes(1);
         cluster = (namenodes > 1 ? builder.nnTopology(MiniDFSNNTopology.simpleHATopology()) : builder).build();
         cluster.waitActive();

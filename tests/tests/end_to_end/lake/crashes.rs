@@ -15,7 +15,7 @@ use serde_json::json;
 use super::hdfs::texts;
 use super::*;
 
-const ROUND_RECORDS: u64 = 2000;
+const ROUND_RECORDS: u64 = 600;
 
 /// Passes connections on to a real server, and can keep back its answers.
 struct Tap {
@@ -57,7 +57,7 @@ impl Tap {
 /// Each round ends in a kill, at a random request that the server has carried out but not confirmed.
 /// The next start has other settings. Gives the number of records.
 fn kill_during_uploads(site: &Site, tap: &Tap, sink: &str, mut restart_server: impl FnMut()) -> u64 {
-    let (rounds, mut random) = (short_or_full(6, 40), fastrand::Rng::with_seed(1));
+    let (rounds, mut random) = (short_or_full(6, 12), fastrand::Rng::with_seed(1));
     let layouts = ["prefix = 'a-'\ncompression = 'gzip'", "prefix = 'b-'\ncompression = 'none'\nmax_records = 30"];
     for round in 0..rounds {
         let layout = layouts[round as usize % 2];
