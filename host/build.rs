@@ -6,6 +6,8 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 use edgebus_plugin_build::{BUILT_INS, Toolchain, build_built_ins};
+use flate2::Compression;
+use flate2::write::DeflateEncoder;
 use sha2::{Digest, Sha256};
 
 /// The SDK and all that it is built from, which `edgebus plugin new` writes into a project.
@@ -38,9 +40,14 @@ fn main() -> Result<()> {
     for name in BUILT_INS {
         let file = format!("{}.wasm", name.replace('-', "_"));
         let (wasm, embedded) = (fs::read(target_dir.join(&file))?, out.join(&file));
-        fs::write(&embedded, &wasm)?;
+        let mut deflated = DeflateEncoder::new(fs::File::create(&embedded)?, Compression::default());
+        std::io::copy(&mut &wasm[..], &mut deflated).and_then(|_| deflated.finish())?;
         let digest = Sha256::digest(&wasm);
-        write!(table, "BuiltIn {{ name: {name:?}, sha256: {:?}, wasm: include_bytes!({embedded:?}) }},", &digest[..])?;
+        write!(
+            table,
+            "BuiltIn {{ name: {name:?}, sha256: {:?}, deflated: include_bytes!({embedded:?}) }},",
+            &digest[..]
+        )?;
     }
     fs::write(out.join("built_ins.rs"), table + "]")?;
 

@@ -1,9 +1,8 @@
 //! Compiled plugins. They come from the private cache, from the installation, or from the compiler.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -27,20 +26,24 @@ pub struct Cache {
     used: BTreeSet<PathBuf>,
 }
 
-pub fn built_in(name: &str) -> Result<&'static BuiltIn> {
+fn built_in(name: &str) -> Result<&'static BuiltIn> {
     BUILT_INS
         .iter()
         .find(|built_in| built_in.name == name)
         .with_context(|| format!("there is no built-in plugin {name}"))
 }
 
-pub fn read(component: &config::Component) -> Result<Cow<'static, [u8]>> {
-    Ok(match component {
-        config::Component::BuiltIn(name) => built_in(name)?.wasm.into(),
-        config::Component::File(path) => {
-            fs::read(path).with_context(|| format!("cannot read {}", path.display()))?.into()
-        }
-    })
+pub fn read(component: &config::Component) -> Result<Vec<u8>> {
+    match component {
+        config::Component::BuiltIn(name) => read_built_in(name),
+        config::Component::File(path) => fs::read(path).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+pub fn read_built_in(name: &str) -> Result<Vec<u8>> {
+    let mut wasm = Vec::new();
+    flate2::read::DeflateDecoder::new(built_in(name)?.deflated).read_to_end(&mut wasm)?;
+    Ok(wasm)
 }
 
 pub fn sha256_hex(wasm: &[u8]) -> String {
@@ -64,7 +67,7 @@ impl Cache {
         pin: Option<&str>,
     ) -> Result<(Component, String)> {
         let (name, wasm, sha256) = match component {
-            config::Component::BuiltIn(name) => (Some(*name), Cow::default(), hex(&built_in(name)?.sha256)),
+            config::Component::BuiltIn(name) => (Some(*name), Vec::new(), hex(&built_in(name)?.sha256)),
             config::Component::File(_) => {
                 let wasm = read(component)?;
                 let sha256 = sha256_hex(&wasm);

@@ -1,6 +1,5 @@
 //! The compiler. It needs several times the collector's memory, so the collector runs it in a child.
 
-use std::borrow::Cow;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
@@ -41,11 +40,11 @@ pub(super) fn compile_in_child(built_in: Option<&str>, wasm: &[u8]) -> Result<Ve
 /// The child's side.
 pub fn compile_to_stdout(name: Option<&str>) -> Result<()> {
     let wasm = match name {
-        Some(name) => Cow::Borrowed(cache::built_in(name)?.wasm),
+        Some(name) => cache::read_built_in(name)?,
         None => {
             let mut wasm = Vec::new();
             io::stdin().read_to_end(&mut wasm)?;
-            Cow::Owned(wasm)
+            wasm
         }
     };
     let (code, mut output) = (compile(&engine_config(cfg!(windows)), &wasm)?, io::stdout().lock());

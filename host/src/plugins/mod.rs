@@ -40,9 +40,9 @@ const EPOCH: Duration = Duration::from_millis(250);
 
 struct BuiltIn {
     name: &'static str,
-    /// Worked out when building, so that the collector never has to read `wasm`.
+    /// Worked out when building, so that the collector never has to read the component.
     sha256: [u8; 32],
-    wasm: &'static [u8],
+    deflated: &'static [u8],
 }
 
 static BUILT_INS: &[BuiltIn] = include!(concat!(env!("OUT_DIR"), "/built_ins.rs"));
