@@ -1,6 +1,7 @@
 //! The settings that say how to reach a cluster.
 
 use std::fmt;
+use std::time::Duration;
 
 use edgebus_sdk::SettingsError;
 use serde::Deserialize;
@@ -8,6 +9,7 @@ use serde::Deserialize;
 use crate::sasl::{Login, Mechanism};
 
 const DEFAULT_PORT: u16 = 9092;
+const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Declares a plugin's settings: its own keys, and those for [`Access`]. Serde's `flatten` would lose
 /// the list of expected keys, from which the host suggests one for a typo.
@@ -22,13 +24,13 @@ macro_rules! settings {
             security_protocol: $crate::SecurityProtocol,
             sasl_mechanism: Option<$crate::Mechanism>,
             username: Option<String>,
-            password: Option<String>,
+            password: Option<$crate::Password>,
             $($own)*
         }
 
         impl Settings {
             fn access(&self) -> Result<$crate::Access, edgebus_sdk::SettingsError> {
-                let login = [self.username.as_deref(), self.password.as_deref()];
+                let login = [self.username.as_deref(), self.password.as_ref().map(|$crate::Password::Text(text)| text.as_str())];
                 $crate::Access::new(&self.servers, self.security_protocol, self.sasl_mechanism, login)
             }
         }
@@ -50,6 +52,13 @@ impl Names {
         };
         texts.iter().flat_map(|text| text.split([',', ' '])).filter(|name| !name.is_empty())
     }
+}
+
+/// Serde's error for a plain `String` would quote a value of another type.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "put the password in quotes")]
+pub enum Password {
+    Text(String),
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -99,6 +108,8 @@ pub struct Access {
     pub(crate) login: Option<Login>,
     /// Asked while a response is awaited. True ends the wait.
     pub gives_up: fn() -> bool,
+    /// For connecting and logging in.
+    pub open_timeout: Duration,
 }
 
 impl Access {
@@ -126,7 +137,13 @@ impl Access {
         } else {
             None
         };
-        Ok(Access { servers, tls: matches!(protocol, Ssl | SaslSsl), login, gives_up: || false })
+        Ok(Access {
+            servers,
+            tls: matches!(protocol, Ssl | SaslSsl),
+            login,
+            gives_up: || false,
+            open_timeout: OPEN_TIMEOUT,
+        })
     }
 }
 

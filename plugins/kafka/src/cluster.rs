@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use edgebus_sdk::Finding;
+use edgebus_sdk::system::monotonic;
 
 use crate::wire::{Get, Put};
 use crate::{Access, Address, Api, Code, Failure, Link};
+
+/// All else waits while a connection is opened, so an address rests this many times as long as it took to fail.
+const REST_FACTOR: u32 = 5;
 
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Partition {
@@ -50,6 +55,8 @@ pub struct Cluster {
     brokers: BTreeMap<i32, Address>,
     topics: BTreeMap<String, Topic>,
     links: Vec<Link>,
+    /// Addresses that are not dialled before a time, and why.
+    resting: Vec<(Address, Duration, Failure)>,
     /// Counts failed attempts, so that the next one begins at another broker.
     turn: usize,
 }
@@ -57,7 +64,7 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(access: Access) -> Cluster {
         let (brokers, topics) = Default::default();
-        Cluster { access, id: String::new(), brokers, topics, links: Vec::new(), turn: 0 }
+        Cluster { access, id: String::new(), brokers, topics, links: Vec::new(), resting: Vec::new(), turn: 0 }
     }
 
     /// A connection that can take a request.
@@ -72,8 +79,20 @@ impl Cluster {
         self.links.retain_mut(Link::is_ready);
         match self.links.iter().position(|link| link.address == *address) {
             Some(index) => Ok(self.links.remove(index)),
-            None => Link::open(&self.access, address),
+            None => self.open(address),
         }
+    }
+
+    fn open(&mut self, address: &Address) -> Result<Link, Failure> {
+        let began = monotonic();
+        self.resting.retain(|(_, until, _)| *until > began);
+        if let Some((.., failure)) = self.resting.iter().find(|(resting, ..)| resting == address) {
+            return Err(failure.clone());
+        }
+        Link::open(&self.access, address).inspect_err(|failure| {
+            let now = monotonic();
+            self.resting.push((address.clone(), now + (now - began) * REST_FACTOR, failure.clone()));
+        })
     }
 
     pub fn give_back(&mut self, link: Link) {
@@ -100,6 +119,8 @@ impl Cluster {
             tried.push(address);
             self.turn += 1;
         }
+        // With no broker left to serve, a rest would only put off the recovery.
+        self.resting.clear();
         Err(first_failure.expect("the settings name a server"))
     }
 

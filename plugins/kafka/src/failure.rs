@@ -51,7 +51,7 @@ codes! {
     33 UNSUPPORTED_SASL_MECHANISM true,
     34 ILLEGAL_SASL_STATE true "this port does not use SASL, so check `security_protocol`",
     35 UNSUPPORTED_VERSION true,
-    43 UNSUPPORTED_FOR_MESSAGE_FORMAT true "the topic's message.format.version is older than 0.11",
+    43 UNSUPPORTED_FOR_MESSAGE_FORMAT true "the topic's message.format.version is older than 0.11, which has neither producer ids nor headers; raise it",
     45 OUT_OF_ORDER_SEQUENCE_NUMBER false,
     46 DUPLICATE_SEQUENCE_NUMBER false,
     47 INVALID_PRODUCER_EPOCH false,

@@ -14,7 +14,7 @@ mod failure;
 mod link;
 mod sasl;
 
-pub use access::{Access, Address, Names, SecurityProtocol, topic_name};
+pub use access::{Access, Address, Names, Password, SecurityProtocol, topic_name};
 pub use cluster::{Cluster, Edge, Partition};
 pub use failure::{Code, Failure};
 pub use link::{Api, Link, Response};

@@ -60,6 +60,8 @@ pub struct Link {
     connection: Connection,
     offered: Vec<(i16, RangeInclusive<i16>)>,
     gives_up: fn() -> bool,
+    /// Until it is open.
+    open_by: Option<Duration>,
     correlation: i32,
     /// Received bytes, of which `taken` are used up.
     inbox: Vec<u8>,
@@ -74,12 +76,14 @@ impl Link {
         if (access.gives_up)() {
             return Err(Failure::passing(format!("broker {address}: no time is left to connect")));
         }
-        let connection = Connection::open(&address.host, address.port, access.tls, CONNECT_TIMEOUT);
+        let (open_by, timeout) = (Some(monotonic() + access.open_timeout), CONNECT_TIMEOUT.min(access.open_timeout));
+        let connection = Connection::open(&address.host, address.port, access.tls, timeout);
         let mut link = Link {
             address: address.clone(),
             connection: connection.map_err(Failure::passing)?,
             offered: vec![(Api::ApiVersions as i16, 0..=0)],
             gives_up: access.gives_up,
+            open_by,
             correlation: 0,
             inbox: Vec::new(),
             taken: 0,
@@ -91,7 +95,7 @@ impl Link {
             (_, false) => failure.advising("check the port and `security_protocol`"),
         })?;
         access.login.iter().try_for_each(|login| link.log_in(login))?;
-        Ok(link)
+        Ok(Link { open_by: None, ..link })
     }
 
     fn learn_versions(&mut self) -> Result<(), Failure> {
@@ -211,7 +215,7 @@ impl Link {
     }
 
     fn read_block(&mut self) -> Result<Vec<u8>, Failure> {
-        let mut deadline = None;
+        let mut deadline = self.open_by;
         loop {
             match self.connection.read(BLOCK_BYTES).map_err(|why| self.broken(&why))? {
                 Some(block) if block.is_empty() => return Err(self.broken("it has closed the connection")),
