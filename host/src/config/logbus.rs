@@ -207,19 +207,22 @@ impl<'a> Values<'a> {
         let is_shared = |topic| all_topics.iter().filter(|topics| topics.contains(&topic)).count() > 1;
         for ((own, group), appid) in sources.iter_mut().zip(topics).zip(appids) {
             let entries = [("use", group.node("kafka")), ("topics", list(group, str::to_owned))];
-            let consumers = self.consumer_group(names(&group).any(is_shared).then_some(appid.unquoted()));
+            let consumers = self.consumer_group(appid.unquoted(), names(&group).any(is_shared));
             own.push(("kafka", group.table([&encoding[..], &kafka, &consumers, &entries].concat())));
         }
         Ok(sources)
     }
 
     /// A group has one offset for a partition, so an APPID that shares a topic needs a group of its own.
-    fn consumer_group(&self, sharing_appid: Option<&str>) -> Entries {
-        let Some((group, appid)) = self.get("KAFKA_GROUPID").zip(sharing_appid) else {
-            return self.texts(&[("KAFKA_GROUPID", "group")]);
-        };
-        let name = group.unquoted();
-        vec![("group", group.node(format!("{name}-{appid}"))), ("inherit_group", group.node(name))]
+    /// One that shares none may have done so before.
+    fn consumer_group(&self, appid: &str, shares_topic: bool) -> Entries {
+        let Some(group) = self.get("KAFKA_GROUPID") else { return Entries::new() };
+        let (common, own) = (group.node(group.unquoted()), group.node(format!("{}-{appid}", group.unquoted())));
+        if shares_topic {
+            vec![("group", own), ("inherit_group", common)]
+        } else {
+            vec![("group", common), ("former_group", own)]
+        }
     }
 
     fn lower_case(&self, key: &str) -> Result<Option<Node>, Problem> {

@@ -1,6 +1,6 @@
 //! `edgebus reset` and `edgebus server`. Neither joins the group.
 
-use edgebus_kafka::{Cluster, Edge, Failure};
+use edgebus_kafka::{Cluster, Edge, Failure, Partition};
 use edgebus_sdk::Finding;
 
 use crate::group::is_rebalance;
@@ -14,14 +14,24 @@ pub fn reset(source: &KafkaSource) -> Result<String, Failure> {
     let partitions = cluster.partitions(&source.topics);
     let earliest = cluster.offsets(&partitions, Edge::Earliest).into_iter().collect::<Result<Vec<_>, _>>()?;
     let earliest: Vec<_> = partitions.iter().zip(earliest).collect();
+    move_offsets(&mut cluster, group, &earliest)?;
+    // Or else its offsets would undo the reset at the next start.
+    if let Some(former) = &source.former_group
+        && !offsets::former(&mut cluster, Some(former), &partitions)?.is_empty()
+    {
+        move_offsets(&mut cluster, former, &earliest)?;
+    }
+    Ok(format!("group {group} is back at the earliest offset of {}", source.topics.join(", ")))
+}
+
+fn move_offsets(cluster: &mut Cluster, group: &str, to: &[(&Partition, i64)]) -> Result<(), Failure> {
     // The coordinator itself refuses unless the group is empty, so no member can slip in between.
-    match as_outsider(&mut cluster, group, |link| offsets::commit(link, group, &Seat::default(), &earliest)) {
-        Ok(()) => Ok(format!("group {group} is back at the earliest offset of {}", source.topics.join(", "))),
+    match as_outsider(cluster, group, |link| offsets::commit(link, group, &Seat::default(), to)) {
         Err(failure) if is_rebalance(&failure) => Err(Failure::lasting(format!(
             "group {group} has members, so its offsets stay; stop them all, and give any that was killed its \
              `session_timeout` to drop out"
         ))),
-        Err(failure) => Err(failure),
+        moved => moved,
     }
 }
 

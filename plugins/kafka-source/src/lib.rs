@@ -8,6 +8,7 @@ mod assignment;
 mod commands;
 mod consumer;
 mod group;
+mod landmarks;
 mod offsets;
 mod progress;
 mod records;
@@ -32,6 +33,7 @@ edgebus_kafka::settings! {
         topics: Names,
         group: String,
         inherit_group: Option<String>,
+        former_group: Option<String>,
         #[serde(default)]
         start_at: StartAt,
         #[serde(default)]
@@ -58,6 +60,7 @@ pub struct KafkaSource {
     topics: Vec<String>,
     group: String,
     inherit_group: Option<String>,
+    former_group: Option<String>,
     start_at: StartAt,
     context: bool,
     session_timeout: Duration,
@@ -85,6 +88,7 @@ impl Plugin for KafkaSource {
             topics,
             group: group_name("group", &settings.group)?,
             inherit_group: settings.inherit_group.as_ref().map(|name| group_name("inherit_group", name)).transpose()?,
+            former_group: settings.former_group.as_ref().map(|name| group_name("former_group", name)).transpose()?,
             start_at: settings.start_at,
             context: settings.context,
             session_timeout: settings.session_timeout.time(
@@ -151,5 +155,12 @@ mod tests {
             let settings = format!(r#"{{"servers":"a","topics":"t u","group":"g","{key}":{value}}}"#);
             assert_eq!(configure::<KafkaSource>(&settings).err().unwrap().key, key);
         }
+    }
+
+    #[test]
+    fn a_password_that_is_no_text_is_not_quoted_back() {
+        let settings = r#"{"servers":"a","topics":"t","group":"g","password":987654321}"#;
+        let error = configure::<KafkaSource>(settings).err().unwrap();
+        assert!(error.key == "password" && !error.message.contains("987"), "{}", error.message);
     }
 }

@@ -71,10 +71,23 @@ pub fn committed(link: &mut Link, group: &str, partitions: &[Partition]) -> Resu
     Ok(offsets.into_iter().filter(|(_, offset)| *offset >= 0).collect())
 }
 
+/// The offsets of `former_group`. A logBus.conf names one unasked, so ACLs need not allow it.
+pub fn former(
+    cluster: &mut Cluster,
+    group: Option<&str>,
+    partitions: &[Partition],
+) -> Result<BTreeMap<Partition, i64>, Failure> {
+    match group.map(|group| as_outsider(cluster, group, |link| committed(link, group, partitions))) {
+        Some(Err(Failure { code: Code::GROUP_AUTHORIZATION_FAILED, .. })) | None => Ok(BTreeMap::new()),
+        Some(answer) => answer,
+    }
+}
+
 pub fn commit(link: &mut Link, group: &str, seat: &Seat, offsets: &[(&Partition, i64)]) -> Result<(), Failure> {
-    const BROKERS_RETENTION: i64 = -1;
+    // The broker's own is a day or a week, which an outage can outlast.
+    const RETENTION_MS: i64 = 365 * 24 * 3600 * 1000;
     let mut response = link.call(Api::OffsetCommit, |out, _| {
-        out.string(group).i32(seat.generation).string(&seat.member).i64(BROKERS_RETENTION);
+        out.string(group).i32(seat.generation).string(&seat.member).i64(RETENTION_MS);
         out.partitions(offsets, |out, offset| _ = out.i64(*offset).string(""));
     })?;
     // A deleted topic needs no offset, and must not keep the others from being read.

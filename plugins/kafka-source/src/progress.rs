@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use crate::landmarks::{Landmark, Landmarks};
+
 #[derive(Default)]
 pub struct Progress {
     /// Where the next fetch begins, once that is known.
@@ -21,6 +23,13 @@ pub struct Progress {
     pub setbacks: u32,
     /// Why it cannot be read until a person acts.
     pub pause: Option<String>,
+    /// The group has lost the offset that was committed, so the position may be that of a deleted topic.
+    pub is_orphaned: bool,
+    /// It starts beyond the goal of a run that has an end, and so perhaps beyond the log.
+    pub may_be_past_end: bool,
+    pub landmarks: Landmarks,
+    /// What the next fetch must begin with, or else the log was cut further back.
+    pub expected: Option<Landmark>,
 }
 
 impl Progress {
@@ -29,7 +38,8 @@ impl Progress {
     pub fn resume(before: Option<Progress>, committed: Option<i64>) -> Progress {
         // What is on this disk needs no second reading just because its commit came too late. But an
         // offset that somebody else has set, in either direction, is obeyed.
-        let is_ours = |before: &Progress| (before.committed..=before.synced).contains(&committed);
+        let is_ours =
+            |before: &Progress| !before.is_orphaned && (before.committed..=before.synced).contains(&committed);
         let position = before.filter(is_ours).map_or(committed, |before| before.synced);
         Progress { position, synced: position, committed, ..Progress::default() }
     }
@@ -46,6 +56,23 @@ impl Progress {
             (None, Some((_, last))) => *last = offset,
             (None, None) => self.synced = Some(offset),
         }
+    }
+
+    /// Goes back to the last landmark in `log`, or else to its start. A landmark's offset is not committed
+    /// before a fetch has confirmed it.
+    pub fn rewind(&mut self, log: std::ops::Range<i64>) -> i64 {
+        self.expected = self.landmarks.cut(log.end).filter(|landmark| landmark.offset > log.start);
+        match self.expected {
+            Some(landmark) => self.position = Some(landmark.offset),
+            None => self.start_over(log.start),
+        }
+        self.expected.map_or(log.start, |landmark| landmark.offset)
+    }
+
+    /// Forgets what was read, so that no offset of it is committed any more.
+    pub fn start_over(&mut self, earliest: i64) {
+        (self.landmarks, self.expected, self.unsynced) = Default::default();
+        self.advance(earliest, None);
     }
 
     /// Says whether all that was submitted is synced.
@@ -80,6 +107,14 @@ mod tests {
         assert_eq!(after, [(false, 10), (false, 20), (true, 31)]);
         progress.advance(32, None);
         assert_eq!(progress.synced(), Some(32));
+    }
+
+    #[test]
+    fn a_rewind_to_a_landmark_is_not_committed_unconfirmed() {
+        let mut progress = Progress::resume(None, Some(100));
+        [40, 90].into_iter().for_each(|offset| progress.landmarks.note(Landmark::new(offset, b"123456789")));
+        let after = [98, 90, 40].map(|end| (progress.rewind(5..end), progress.synced().unwrap()));
+        assert_eq!(after, [(90, 100), (40, 100), (5, 5)]);
     }
 
     #[test]

@@ -10,6 +10,7 @@ use edgebus_sdk::system::monotonic;
 use edgebus_sdk::tcp;
 
 use super::{Consumer, TICK};
+use crate::landmarks::Landmark;
 use crate::records::Gathered;
 use crate::transactions::Aborted;
 
@@ -156,13 +157,23 @@ impl Consumer<'_> {
                 break;
             } else {
                 *left -= length;
-                fault = match Batch::open(offset, response.raw(length)?, source.batch_bytes_max) {
+                let body = response.raw(length)?;
+                let (landmark, progress) = (Landmark::new(offset, body), self.progress(partition));
+                if let Some(expected) = progress.expected.filter(|expected| *expected != landmark) {
+                    self.rewind_further(partition, expected.offset)?;
+                    return Ok(None);
+                }
+                progress.expected = None;
+                progress.landmarks.note(landmark);
+                fault = match Batch::open(offset, body, source.batch_bytes_max) {
                     Ok(batch) => self.read_batch(batch, &mut aborted, partition, &mut gathered)?.err(),
                     Err(fault) => Some(fault),
                 };
             }
         }
-        self.submit(partition, &mut gathered)?;
+        if self.progress(partition).expected.is_none() {
+            self.submit(partition, &mut gathered)?;
+        }
         Ok(fault)
     }
 

@@ -6,7 +6,7 @@ mod positions;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use edgebus_kafka::{Cluster, Failure, Partition};
+use edgebus_kafka::{Cluster, Code, Failure, Partition};
 use edgebus_sdk::intake::{self, State};
 use edgebus_sdk::system::monotonic;
 use edgebus_sdk::{Mode, tcp};
@@ -44,6 +44,7 @@ pub struct Consumer<'a> {
     commit_due: Duration,
     recommit_due: Duration,
     refresh_due: Duration,
+    was_held_back: bool,
 }
 
 impl<'a> Consumer<'a> {
@@ -53,17 +54,21 @@ impl<'a> Consumer<'a> {
         if mode != Mode::Follow {
             source.topics.iter().try_for_each(|topic| cluster.partition_count(topic).map(drop))?;
         }
+        let starts = Starts::learn(source, &mut cluster, mode)?;
+        // From here on, heartbeats wait while a connection is opened.
+        cluster.access.open_timeout = cluster.access.open_timeout.min(source.session_timeout * 3 / 10);
         Ok(Consumer {
             source,
             mode,
             member: (mode != Mode::Preview).then(|| Member::new(source)),
             owned: BTreeMap::new(),
             offered: (mode == Mode::Preview).then(|| cluster.partitions(&source.topics)),
-            starts: Starts::learn(source, &mut cluster, mode)?,
+            starts,
             fetches: Vec::new(),
             commit_due: Duration::ZERO,
             recommit_due: Duration::ZERO,
             refresh_due: Duration::ZERO,
+            was_held_back: false,
             cluster,
         })
     }
@@ -86,7 +91,7 @@ impl<'a> Consumer<'a> {
                 Ok(()) if self.has_read_all() => {
                     // Unless the commit meets a rebalance, and has to be made in the next generation.
                     self.settle()?;
-                    if !self.must_rejoin() {
+                    if self.has_read_all() {
                         let pause = self
                             .owned
                             .iter()
@@ -127,8 +132,12 @@ impl<'a> Consumer<'a> {
         if monotonic() >= self.refresh_due {
             self.refresh()?;
         }
+        let is_held_back = intake::state() == State::HeldBack;
+        if std::mem::replace(&mut self.was_held_back, is_held_back) && !is_held_back {
+            self.find_orphans()?;
+        }
         self.find_positions();
-        if intake::state() != State::HeldBack {
+        if !is_held_back {
             self.send_fetches()?;
         }
         self.receive_fetches()
@@ -154,14 +163,23 @@ impl<'a> Consumer<'a> {
     fn commit(&mut self) -> Result<(), Failure> {
         self.note_synced();
         // With an offer open, some of `owned` may be another member's by now.
-        let member = self.member.as_mut().filter(|member| member.is_seated() && self.offered.is_none());
-        let Some(member) = member else { return Ok(()) };
+        if !self.member.as_ref().is_some_and(Member::is_seated) || self.offered.is_some() {
+            return Ok(());
+        }
         let all = monotonic() >= self.recommit_due;
-        let due = self.owned.iter().filter(|(_, progress)| all || progress.synced() != progress.committed);
+        let is_due = |progress: &Progress| !progress.is_orphaned && (all || progress.synced() != progress.committed);
+        if self.owned.values().any(is_due) {
+            // A commit would hide that an offset was gone.
+            self.find_orphans()?;
+        }
+        let due = self.owned.iter().filter(|(_, progress)| is_due(progress));
         let due: Vec<_> = due.filter_map(|(partition, progress)| Some((partition, progress.synced()?))).collect();
-        if !due.is_empty() {
+        if let Some(member) = self.member.as_mut().filter(|_| !due.is_empty()) {
             match member.ask(&mut self.cluster, |link, group, seat| offsets::commit(link, group, seat, &due)) {
-                Ok(()) => self.owned.values_mut().for_each(|progress| progress.committed = progress.synced()),
+                Ok(()) => {
+                    self.owned.values_mut().for_each(|progress| progress.committed = progress.synced());
+                    self.starts.forget(|one| self.owned.get(one).is_some_and(|progress| progress.committed.is_some()));
+                }
                 Err(failure) if is_rebalance(&failure) => {}
                 Err(failure) => return Err(failure),
             }
@@ -186,11 +204,15 @@ impl<'a> Consumer<'a> {
 
     fn refresh(&mut self) -> Result<(), Failure> {
         self.cluster.refresh(self.member.as_ref().map_or(&self.source.topics, Member::topics), false)?;
+        self.find_orphans()?;
         self.refresh_due = monotonic() + REFRESH_INTERVAL;
         self.member.iter_mut().for_each(|member| member.notice_changes(&self.cluster));
         for topic in &self.source.topics {
-            let missing = self.cluster.partition_count(topic).err().map(String::from);
-            intake::set_problem(topic, missing.as_deref());
+            let missing = self.cluster.partition_count(topic).err();
+            if missing.as_ref().is_some_and(|failure| failure.code == Code::UNKNOWN_TOPIC_OR_PARTITION) {
+                self.starts.forget(|partition| partition.topic == *topic);
+            }
+            intake::set_problem(topic, missing.map(String::from).as_deref());
         }
         self.starts.forget_old_losses();
         self.refresh_lag();
@@ -199,7 +221,10 @@ impl<'a> Consumer<'a> {
 
     /// Whether `partition` has nothing more for this run.
     fn is_finished(&self, partition: &Partition, progress: &Progress) -> bool {
-        let has_arrived = || progress.position().is_some_and(|position| position >= self.starts.goal(partition));
+        // A log that has shrunk since the start may never reach the goal.
+        let goal = || self.starts.goal(partition).min(progress.end.unwrap_or(i64::MAX));
+        let is_in_doubt = progress.may_be_past_end || progress.is_orphaned || progress.expected.is_some();
+        let has_arrived = || !is_in_doubt && progress.position() >= Some(goal());
         self.mode != Mode::Follow && (progress.pause.is_some() || has_arrived())
     }
 

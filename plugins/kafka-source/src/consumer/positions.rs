@@ -21,6 +21,8 @@ const LOSS_SHOWN: Duration = Duration::from_secs(24 * 3600);
 pub struct Starts {
     /// The offsets of `inherit_group`.
     inherited: BTreeMap<Partition, i64>,
+    /// The offsets of `former_group`.
+    former: BTreeMap<Partition, i64>,
     /// The partitions to which `latest` applies. All of a newer one was written after the group began.
     from_latest: Vec<Partition>,
     /// Where a run that has an end stops.
@@ -37,13 +39,17 @@ impl Starts {
         if let Some(group) = &source.inherit_group {
             starts.inherited = committed(group)?;
         }
+        starts.former = offsets::former(cluster, source.former_group.as_deref(), &partitions)?;
         if source.start_at == StartAt::Latest {
             for topic in partitions.chunk_by(|one, next| one.topic == next.topic) {
-                let last_known =
-                    topic.iter().rposition(|one| own.contains_key(one) || starts.inherited.contains_key(one));
+                let last_known = topic.iter().rposition(|one| {
+                    [&own, &starts.inherited, &starts.former].iter().any(|known| known.contains_key(one))
+                });
                 starts.from_latest.extend_from_slice(&topic[..last_known.unwrap_or(topic.len())]);
             }
         }
+        starts.from_latest.retain(|partition| !own.contains_key(partition));
+        starts.inherited.retain(|partition, _| !own.contains_key(partition));
         if mode != Mode::Follow {
             let ends = cluster.offsets(&partitions, Edge::Stable).into_iter().collect::<Result<Vec<_>, _>>()?;
             starts.goals = partitions.into_iter().zip(ends).collect();
@@ -53,6 +59,13 @@ impl Starts {
 
     pub fn goal(&self, partition: &Partition) -> i64 {
         self.goals.get(partition).copied().unwrap_or(0)
+    }
+
+    /// For partitions that have begun or are gone. A later one of the same name is read from its start.
+    pub fn forget(&mut self, is_over: impl Fn(&Partition) -> bool) {
+        self.from_latest.retain(|partition| !is_over(partition));
+        self.inherited.retain(|partition, _| !is_over(partition));
+        self.former.retain(|partition, _| !is_over(partition));
     }
 
     pub fn forget_old_losses(&mut self) {
@@ -81,8 +94,16 @@ impl Consumer<'_> {
             if let (None, Some(&offset)) = (progress.position(), self.starts.inherited.get(&partition)) {
                 progress.advance(offset, None);
             }
+            if let Some(&offset) =
+                self.starts.former.get(&partition).filter(|offset| Some(**offset) > progress.position())
+            {
+                progress.advance(offset, None);
+            }
+            progress.may_be_past_end =
+                self.mode != Mode::Follow && progress.position() > Some(self.starts.goal(&partition));
             self.owned.insert(partition, progress);
         }
+        self.starts.forget(|partition| committed.contains_key(partition));
         if self.member.is_some() {
             let names: Vec<_> = self.owned.keys().map(Partition::to_string).collect();
             let names = if names.is_empty() { "no partition".to_owned() } else { names.join(" ") };
@@ -92,28 +113,81 @@ impl Consumer<'_> {
         Ok(())
     }
 
-    /// For the partitions that have no committed offset.
+    /// A broker drops a deleted topic's offsets. Nothing else shows that a topic was made anew, once it has
+    /// grown past the position.
+    pub(super) fn find_orphans(&mut self) -> Result<(), Failure> {
+        let known = self.select(|progress| progress.committed.is_some() && !progress.is_orphaned);
+        let Some(member) = self.member.as_mut().filter(|_| !known.is_empty()) else { return Ok(()) };
+        let kept = member.ask(&mut self.cluster, |link, group, _| offsets::committed(link, group, &known))?;
+        for partition in known.iter().filter(|partition| !kept.contains_key(partition)) {
+            pipeline::warning(&format!(
+                "group {} no longer has an offset for {partition}, as when a topic is deleted; it is read from its start",
+                self.source.group
+            ));
+            self.progress(partition).is_orphaned = true;
+            self.starts.forget(|other| other.topic == partition.topic);
+        }
+        Ok(())
+    }
+
+    /// For the partitions that have no committed offset, or one that is in doubt.
     pub(super) fn find_positions(&mut self) {
         let now = monotonic();
-        let lacks_one = |progress: &Progress| progress.position().is_none() && progress.rests_until <= now;
-        let lacking = self.select(lacks_one).into_iter();
-        let (late, early): (Vec<_>, Vec<_>) = lacking.partition(|one| self.starts.from_latest.contains(one));
-        for (partitions, edge) in [(late, Edge::Stable), (early, Edge::Earliest)] {
-            for (partition, offset) in partitions.iter().zip(self.cluster.offsets(&partitions, edge)) {
-                match offset {
-                    Ok(offset) => self.progress(partition).advance(offset, None),
-                    Err(failure) => self.set_back(partition, &failure),
-                }
-                // Or else a restart would take a later start for the first.
-                self.commit_due = Duration::ZERO;
+        for partition in self.select(|progress| progress.is_orphaned) {
+            // One that is under way asks for the old position.
+            self.fetches.clear();
+            *self.progress(&partition) = Progress::default();
+        }
+        for partition in self.select(|progress| progress.may_be_past_end && progress.rests_until <= now) {
+            match self.recover_position(&partition) {
+                Err(failure) if failure.code != Code::OFFSET_OUT_OF_RANGE => self.set_back(&partition, &failure),
+                _ => self.progress(&partition).may_be_past_end = false,
             }
         }
+        let lacks_one = |progress: &Progress| progress.position().is_none() && progress.rests_until <= now;
+        let lacking = self.select(lacks_one);
+        for (partition, earliest) in lacking.iter().zip(self.cluster.offsets(&lacking, Edge::Earliest)) {
+            match earliest.and_then(|earliest| self.first_position(partition, earliest)) {
+                Ok(offset) => self.progress(partition).advance(offset, None),
+                Err(failure) => self.set_back(partition, &failure),
+            }
+            // Or else a restart would take a later start for the first.
+            self.commit_due = Duration::ZERO;
+        }
+    }
+
+    fn first_position(&mut self, partition: &Partition, earliest: i64) -> Result<i64, Failure> {
+        if !self.starts.from_latest.contains(partition) {
+            return Ok(earliest);
+        }
+        let latest = self.edge(partition, Edge::Stable)?;
+        if latest > earliest {
+            pipeline::warning(&format!(
+                "group {} has no offset for {partition}, so `start_at = \"latest\"` passes over offsets {earliest} to {}",
+                self.source.group,
+                latest - 1
+            ));
+        }
+        Ok(latest)
+    }
+
+    fn edge(&mut self, partition: &Partition, edge: Edge) -> Result<i64, Failure> {
+        self.cluster.offsets(std::slice::from_ref(partition), edge).remove(0)
+    }
+
+    /// After a fetch has not begun with the batch that was at `offset` before.
+    pub(super) fn rewind_further(&mut self, partition: &Partition, offset: i64) -> Result<(), Failure> {
+        let earliest = self.edge(partition, Edge::Earliest)?;
+        let again = self.progress(partition).rewind(earliest..offset);
+        pipeline::warning(&format!(
+            "{partition} has other messages at offset {offset} now; it is read again from {again}"
+        ));
+        Ok(())
     }
 
     /// After a broker has said that the position is outside its log.
     pub fn recover_position(&mut self, partition: &Partition) -> Result<(), Failure> {
-        let mut offset = |edge| self.cluster.offsets(std::slice::from_ref(partition), edge).remove(0);
-        let (earliest, end) = (offset(Edge::Earliest)?, offset(Edge::End)?);
+        let (earliest, end) = (self.edge(partition, Edge::Earliest)?, self.edge(partition, Edge::End)?);
         let position = self.progress(partition).position().unwrap_or(earliest);
         if position < earliest {
             let (name, lost) = (format!("{partition} lost messages"), earliest - position);
@@ -125,15 +199,16 @@ impl Consumer<'_> {
             intake::set_problem(&name, Some(&report));
             pipeline::count("Kafka messages deleted before they were read", lost as u64);
             self.starts.losses.insert(name, monotonic());
+            self.progress(partition).start_over(earliest);
         } else if position > end {
+            let again = self.progress(partition).rewind(earliest..end);
             pipeline::warning(&format!(
                 "{partition} ends at offset {end}, but was read up to {position}, so it was made anew or cut back; \
-                 it is read again from {earliest}"
+                 it is read again from {again}"
             ));
         } else {
             return Err(Code::OFFSET_OUT_OF_RANGE.failure(partition));
         }
-        self.progress(partition).advance(earliest, None);
         Ok(())
     }
 

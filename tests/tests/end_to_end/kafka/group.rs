@@ -60,6 +60,12 @@ fn a_logbus_conf_with_two_appids_goes_on_from_its_groups_offsets() {
     site.receiver.requests().clear();
     run("one both,both three", 20);
     ["red", "blue"].iter().for_each(|appid| assert_same_lines(of_appid(&site.receiver, appid), &events(390..400)));
+
+    // Once it shares no topic, red goes on from where its own group was.
+    site.receiver.requests().clear();
+    kafka.produce("both", events(400..405));
+    run("one both,three", 5);
+    assert_same_lines(of_appid(&site.receiver, "red"), &events(400..405));
 }
 
 #[test]

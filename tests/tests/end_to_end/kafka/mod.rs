@@ -2,6 +2,7 @@
 
 mod group;
 mod old;
+mod renewal;
 mod security;
 mod sink;
 mod source;
