@@ -104,6 +104,10 @@ impl Sink for KafkaSink {
         match self.producer.deliver(&request.outgoing) {
             Ok(()) => Outcome::Delivered,
             Err(failure) if is_too_large(failure.code) => Outcome::TooLarge(failure.message),
+            // Without `key_field` no record has a key, and the fault is the config's.
+            Err(failure) if failure.code == Code::INVALID_RECORD && request.key_field.is_some() => {
+                Outcome::Rejected(failure.message)
+            }
             Err(failure) if failure.is_lasting => Outcome::Blocked(failure.message),
             Err(failure) => Outcome::Retry(failure.message),
         }

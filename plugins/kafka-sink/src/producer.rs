@@ -176,8 +176,9 @@ impl Producer {
                 Err(failure) => failures.push(failure),
             }
         }
-        // While any flight is in doubt the host must not split the attempt, so "too large" comes last.
-        failures.into_iter().min_by_key(|failure| (is_too_large(failure.code), !failure.is_lasting)).map_or(Ok(()), Err)
+        // While any flight is in doubt the host must not split the attempt, so what makes it split comes last.
+        let splits = |code| is_too_large(code) || code == Code::INVALID_RECORD;
+        failures.into_iter().min_by_key(|failure| (splits(failure.code), !failure.is_lasting)).map_or(Ok(()), Err)
     }
 
     fn land(&mut self, partition: &Partition, code: Code) -> Result<(), Failure> {
@@ -202,7 +203,7 @@ impl Producer {
                 self.batch_bytes = self.batch_bytes.min(flight.plain_bytes / 2);
             }
             // These refuse the content, so the batch is not stored, and is made afresh.
-            _ if is_too_large(code) || code == Code::INVALID_TIMESTAMP => {}
+            _ if is_too_large(code) || matches!(code, Code::INVALID_TIMESTAMP | Code::INVALID_RECORD) => {}
             _ => _ = self.flights.insert(partition.clone(), flight),
         }
         code.check(partition)

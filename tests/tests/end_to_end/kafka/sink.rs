@@ -85,6 +85,19 @@ fn f35_a_record_past_the_brokers_limit_is_set_aside_and_nothing_is_repeated() {
     assert!(reasons.concat().contains("`max_message_size`"), "{reasons:?}");
 }
 
+#[test]
+#[ignore = "needs Kafka"]
+fn a_record_without_a_key_on_a_compacted_topic_is_set_aside() {
+    let kafka = shared();
+    kafka.ask("topic compacted 2 cleanup.policy=compact");
+    let site = writing(&format!("{}key_field = '#account_id'", sink_table(&kafka.servers(), "compacted")));
+    site.write("a.log", [events(0..50), "{}\n".to_owned(), events(50..100)].concat());
+    site.run("run --once");
+    assert_same_lines(kafka.consume("compacted").into_iter().map(|message| message.value), &events(0..100));
+    let letters = site.dead_letters("sink-compacted");
+    assert!(letters.len() == 1 && letters[0]["reason"].to_string().contains("INVALID_RECORD"), "{letters:?}");
+}
+
 /// Passes requests on to `broker`, but closes the connection in place of the answer to some Produce requests.
 fn losing_answers(broker: String, produced: Arc<AtomicU32>) -> Server {
     fn packet(from: &mut TcpStream) -> io::Result<Vec<u8>> {
