@@ -82,6 +82,11 @@ impl Listener {
         }
         // It fails only if the client has gone, which the first read shows.
         let _ = stream.set_nodelay(true);
+        // A client whose machine has gone would otherwise keep its connection for ever.
+        #[cfg(unix)]
+        let _ = rustix::net::sockopt::set_socket_keepalive(&stream, true);
+        #[cfg(target_os = "linux")]
+        let _ = rustix::net::sockopt::set_tcp_keepidle(&stream, Duration::from_secs(60));
         let stream = Async::new(stream)?;
         let state = match self.door.tls.clone() {
             Some(tls) => State::Shaking(Box::pin(async move {

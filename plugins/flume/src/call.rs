@@ -23,6 +23,8 @@ pub struct Call {
     bytes: Vec<u8>,
     place: Place,
     pub form: Form,
+    /// Of the event that has the most.
+    pub header_bytes: usize,
 }
 
 /// What shapes the answer.
@@ -56,9 +58,11 @@ impl Call {
         };
         let place = Place { rest: input.0.len(), left_in_block, has_more_blocks };
         // All of it is checked first, so that no part of a broken request is stored.
-        let mut ahead = place;
-        while ahead.next(&bytes, |_, _| {})?.is_some() {}
-        (ahead.rest == 0).then_some(Call { bytes, place, form: Form { has_handshake, is_ping } })
+        let (mut ahead, mut header_bytes, mut own) = (place, 0, 0);
+        while ahead.next(&bytes, |name, value| own += name.len() + value.len() + 2)?.is_some() {
+            header_bytes = header_bytes.max(std::mem::take(&mut own));
+        }
+        (ahead.rest == 0).then_some(Call { bytes, place, form: Form { has_handshake, is_ping }, header_bytes })
     }
 
     pub fn held_bytes(&self) -> usize {

@@ -21,6 +21,8 @@ const SILENCE_MAX: Duration = Duration::from_secs(15);
 /// Only a client that has stopped reading makes a write wait, and all others wait with it.
 const WRITE_TIMEOUT: Duration = Duration::from_millis(100);
 const ANSWERS_OWED_MAX: usize = 64;
+/// For one event. Escaping can make them six times as large.
+const HEADER_BYTES_MAX: usize = 256 << 10;
 
 struct Answer {
     serial: u32,
@@ -39,6 +41,9 @@ pub struct Client {
     /// It has sent its last byte, and may still wait for answers.
     has_ended: bool,
     heard_at: Duration,
+    /// When it connected, until it sends its first byte.
+    pub mute_since: Option<Duration>,
+    had_room_at: Duration,
     /// Random, since nothing tells a retry from a new event with the same text.
     stream: String,
     events: u64,
@@ -56,6 +61,8 @@ impl Client {
             has_shaken_hands: false,
             has_ended: false,
             heard_at: monotonic(),
+            mute_since: Some(monotonic()),
+            had_room_at: monotonic(),
             stream: format!("flume/{:032x}", u128::from_le_bytes(random())),
             events: 0,
             current: None,
@@ -68,7 +75,12 @@ impl Client {
     }
 
     pub fn wants_bytes(&self) -> bool {
-        !self.has_ended && self.can_take_call()
+        !self.has_ended && self.can_take_call() && !self.is_stalled()
+    }
+
+    /// Whether it has sent bytes that wait for room to be inflated.
+    pub fn is_stalled(&self) -> bool {
+        self.frames.is_stalled
     }
 
     fn can_take_call(&self) -> bool {
@@ -85,12 +97,13 @@ impl Client {
     }
 
     /// Does all that needs no waiting. Says whether the connection is still of use.
-    pub fn serve(&mut self, is_readable: bool, headers_field: &str) -> Result<bool, String> {
-        if is_readable {
+    pub fn serve(&mut self, is_readable: bool, room: usize, headers_field: &str) -> Result<bool, String> {
+        // Another client may have taken the room since the wait.
+        if is_readable && self.held_bytes() < room {
             match self.connection.read(READ_BYTES) {
                 Ok(Some(bytes)) if !bytes.is_empty() => {
                     self.frames.feed(&bytes);
-                    self.heard_at = monotonic();
+                    (self.heard_at, self.mute_since) = (monotonic(), None);
                 }
                 Ok(None) => {}
                 // An application that exits resets its connection, which is no news.
@@ -98,10 +111,17 @@ impl Client {
                 Ok(Some(_)) | Err(_) => self.has_ended = true,
             }
         }
+        if self.frames.held_bytes() < room {
+            self.had_room_at = monotonic();
+        } else if monotonic() > self.had_room_at + ANSWER_WITHIN {
+            return Err(
+                "other clients' large requests leave no room for its own, of which nothing is stored".to_owned()
+            );
+        }
         loop {
             self.submit(headers_field);
             self.answer()?;
-            let Some(frame) = (if self.can_take_call() { self.frames.next()? } else { None }) else { break };
+            let Some(frame) = (if self.can_take_call() { self.frames.next(room)? } else { None }) else { break };
             self.begin(frame)?;
         }
         let is_cut_off = self.can_take_call() && !self.frames.is_between_frames();
@@ -114,6 +134,9 @@ impl Client {
     fn begin(&mut self, Frame { serial, bytes }: Frame) -> Result<(), &'static str> {
         let has_handshake = !std::mem::replace(&mut self.has_shaken_hands, true);
         let call = Call::parse(bytes, has_handshake).ok_or("its request is not Flume's append or appendBatch")?;
+        if call.header_bytes > HEADER_BYTES_MAX {
+            return Err("an event has over 256 KiB of headers, so nothing of its request is stored");
+        }
         let answer = Answer { serial, form: call.form, arrived_at: monotonic(), ticket: None, is_refused: false };
         self.current = Some((call, Records::new(&self.stream, &self.peer), answer));
         Ok(())

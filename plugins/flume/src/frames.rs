@@ -39,12 +39,23 @@ pub struct Frames {
     buffers_left: usize,
     /// How many more bytes the frame may announce.
     allowance: usize,
+    /// Inflating has stopped for lack of room.
+    pub is_stalled: bool,
 }
 
 impl Frames {
     pub fn new(bytes_max: usize) -> Frames {
         let (packing, frame) = (Packing::Unknown, Frame { serial: 0, bytes: Vec::new() });
-        Frames { bytes_max, packing, input: Vec::new(), due: Due::Serial, frame, buffers_left: 0, allowance: 0 }
+        Frames {
+            bytes_max,
+            packing,
+            input: Vec::new(),
+            due: Due::Serial,
+            frame,
+            buffers_left: 0,
+            allowance: 0,
+            is_stalled: false,
+        }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
@@ -67,14 +78,15 @@ impl Frames {
         matches!(self.due, Due::Serial) && self.input.is_empty()
     }
 
-    /// Nothing until more bytes are fed.
-    pub fn next(&mut self) -> Result<Option<Frame>, &'static str> {
+    /// Nothing until more bytes are fed. Inflating stops once a frame holds `room` bytes.
+    pub fn next(&mut self, room: usize) -> Result<Option<Frame>, &'static str> {
         loop {
             let input = std::mem::take(&mut self.input);
             let mut rest = &input[..];
             let frame = self.consume(&mut rest)?;
             self.input = rest.to_vec();
-            if frame.is_some() || !self.inflate()? {
+            self.is_stalled = matches!(self.packing, Packing::Zlib { .. }) && self.held_bytes() >= room;
+            if frame.is_some() || self.is_stalled || !self.inflate()? {
                 return Ok(frame);
             }
         }
@@ -177,7 +189,7 @@ mod tests {
             let (mut frames, mut rest, mut found) = (Frames::new(60_000), &stream[..], Vec::new());
             while !rest.is_empty() {
                 frames.feed(rest.split_off(..random.usize(1..piece_max).min(rest.len())).unwrap());
-                found.extend(std::iter::from_fn(|| frames.next().unwrap()));
+                found.extend(std::iter::from_fn(|| frames.next(usize::MAX).unwrap()));
             }
             assert!(found == expected && frames.is_between_frames());
         }
@@ -189,8 +201,18 @@ mod tests {
         for stream in streams.into_iter().chain([zlib(&numbers(&[1, 1, 997]))]) {
             let mut frames = Frames::new(1000);
             frames.feed(&stream);
-            assert_eq!(frames.next(), Err(NOT_AVRO));
+            assert_eq!(frames.next(usize::MAX), Err(NOT_AVRO));
         }
+    }
+
+    #[test]
+    fn inflating_waits_for_room() {
+        let mut frames = Frames::new(1 << 20);
+        frames.feed(&zlib(&[numbers(&[1, 1, 500_000]), vec![b'x'; 500_000]].concat()));
+        assert_eq!(frames.next(1000), Ok(None));
+        assert!(frames.is_stalled && frames.held_bytes() < 1000 + 2 * INFLATE_BYTES);
+        assert_eq!(frames.next(usize::MAX).unwrap().unwrap().bytes.len(), 500_000);
+        assert!(!frames.is_stalled);
     }
 
     #[test]
@@ -200,7 +222,7 @@ mod tests {
         for serial in [7, 8] {
             server.write(&mut out, serial, b"ok");
             client.feed(&std::mem::take(&mut out));
-            assert_eq!(client.next(), Ok(Some(Frame { serial, bytes: b"ok".to_vec() })));
+            assert_eq!(client.next(usize::MAX), Ok(Some(Frame { serial, bytes: b"ok".to_vec() })));
         }
     }
 }

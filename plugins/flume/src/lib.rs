@@ -5,6 +5,7 @@
 
 mod call;
 mod client;
+mod crowd;
 mod frames;
 
 use std::time::Duration;
@@ -16,11 +17,15 @@ use edgebus_sdk::{Mode, Plugin, Quantity, SettingsError, Source, pipeline};
 use serde::Deserialize;
 
 use crate::client::Client;
+use crate::crowd::Crowd;
 
 /// Of the five seconds that the host gives a source to stop.
 const STOP_TIME: Duration = Duration::from_secs(3);
-/// Every client may hold this much of a request, whatever the others hold.
-const SMALL_REQUEST_BYTES: usize = 32 << 10;
+/// The default of `max_connections`, whose value only the host knows.
+const SLOTS: usize = 128;
+const SLOTS_KEPT_FREE: usize = 8;
+/// How long a new client has for its first byte while slots are short.
+const MUTE_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,6 +65,7 @@ impl Source for Flume {
             }
             let state = intake::state();
             self.serve(&mut clients, &readable);
+            free_slots(&mut clients);
             if state == State::Stopping {
                 let is_late = monotonic() > *stop_at.get_or_insert(monotonic() + STOP_TIME);
                 if is_late || clients.iter().all(Client::is_answered) {
@@ -72,32 +78,53 @@ impl Source for Flume {
 }
 
 impl Flume {
-    fn serve(&self, clients: &mut Vec<Client>, readable: &[usize]) {
-        let mut index = 0;
-        clients.retain_mut(|client| {
-            let served = client.serve(readable.contains(&index), &self.headers_field);
-            index += 1;
-            served.unwrap_or_else(|why| {
-                pipeline::warning(&format!("client {}: {why}; its connection is closed", client.peer));
-                false
-            })
-        });
+    fn crowd(&self, clients: &[Client]) -> Crowd {
+        Crowd::new(clients.iter().map(Client::held_bytes), self.request_bytes_max / 2)
     }
 
-    /// Gives the clients that have sent something. When large requests pile up, only the one that is
-    /// furthest is read, so that memory does not grow with the number of clients.
+    fn serve(&self, clients: &mut Vec<Client>, readable: &[usize]) {
+        let (mut crowd, mut kept) = (self.crowd(clients), Vec::new());
+        for index in 0..clients.len() {
+            let client = &mut clients[index];
+            let held = client.held_bytes();
+            let served = client.serve(readable.contains(&index), crowd.room(held), &self.headers_field);
+            kept.push(served.inspect_err(|why| warn_of_closing(client, why)).unwrap_or(false));
+            if client.held_bytes() != held {
+                crowd = self.crowd(clients);
+            }
+        }
+        let mut kept = kept.into_iter();
+        clients.retain(|_| kept.next() == Some(true));
+    }
+
+    /// Gives the clients that have sent something, of those that have room for it.
     fn wait(&self, clients: &mut [Client]) -> Vec<usize> {
-        let is_crowded = clients.iter().map(Client::held_bytes).sum::<usize>() > self.request_bytes_max / 2;
-        let furthest = (0..clients.len()).max_by_key(|&index| clients[index].held_bytes());
-        let mut heard = Vec::new();
+        let (crowd, mut heard) = (self.crowd(clients), Vec::new());
+        let mut timeout = if clients.iter().all(Client::is_answered) { 2000 } else { 250 };
         for (index, client) in clients.iter_mut().enumerate() {
-            let has_room = !is_crowded || client.held_bytes() < SMALL_REQUEST_BYTES || Some(index) == furthest;
+            let has_room = client.held_bytes() < crowd.room(client.held_bytes());
+            if has_room && client.is_stalled() {
+                timeout = 0;
+            }
             if has_room && client.wants_bytes() { heard.push(index) } else { client.excuse_silence() }
         }
         let connections: Vec<_> = heard.iter().map(|&index| &clients[index].connection).collect();
-        let timeout = if clients.iter().all(Client::is_answered) { 2000 } else { 250 };
         tcp::wait(&connections, Duration::from_millis(timeout)).into_iter().map(|at| heard[at]).collect()
     }
+}
+
+/// Keeps connections that have never sent anything from locking out those that would.
+fn free_slots(clients: &mut Vec<Client>) {
+    let is_mute = |client: &Client| client.mute_since.is_some_and(|since| since + MUTE_TIME < monotonic());
+    while clients.len() > SLOTS - SLOTS_KEPT_FREE
+        && let Some(index) = clients.iter().position(is_mute)
+    {
+        warn_of_closing(&clients.remove(index), "it has sent nothing, and connections are running out");
+    }
+}
+
+fn warn_of_closing(client: &Client, why: &str) {
+    pipeline::warning(&format!("client {}: {why}; its connection is closed", client.peer));
 }
 
 edgebus_sdk::export_source!(Flume);

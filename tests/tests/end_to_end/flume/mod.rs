@@ -102,6 +102,7 @@ fn f36_a_client_without_the_framing_is_closed_and_others_carry_on() {
         numbers(&[1, 1, 1 << 30]),
         numbers(&[1, 1, 4, 7]),
         cut,
+        Client::over(std::io::empty()).frame(&[("h", &"\u{1}".repeat(300_000))], &events(102..103)),
     ] {
         let mut bad = Client::connect(port);
         bad.stream.write_all(&bytes).unwrap();
@@ -127,4 +128,18 @@ fn many_large_calls_at_once_fit_in_the_plugins_memory() {
         }
     });
     site.expect_unordered(collector, 0..16 * 12_000);
+}
+
+#[test]
+fn a_large_call_that_is_half_sent_holds_up_no_other() {
+    let (site, port) = listening("max_request_size = '2MiB'");
+    let (collector, mut slow) = (site.start(), Client::connect(port));
+    let frame = slow.frame(&[], &events(0..12_000));
+    let (most, last) = frame.split_at(frame.len() - 1);
+    slow.stream.write_all(most).unwrap();
+    edgebus_tests::pause_ms(300);
+    assert_eq!(Client::connect(port).append(&[], &events(12_000..15_000)).unwrap(), Status::Ok);
+    slow.stream.write_all(last).unwrap();
+    assert_eq!(slow.status().unwrap(), Status::Ok);
+    site.expect_unordered(collector, 0..15_000);
 }
