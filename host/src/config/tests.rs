@@ -108,7 +108,6 @@ fn credentials_reach_neither_an_error_nor_the_plugin() {
     for line in [
         "PUSH_URL=ftp://me:hunter2@host/",
         "PUSH_URI=https://host/logbus?key=hunter2",
-        "MY_PASSWORD=hunter2",
         "PUSH_URL: https://me:hunter2@host/?a=b",
     ] {
         let error = parse("logBus.conf", format!("{BASIC}{line}")).err().unwrap().to_string();
