@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use edgebus_plugin_build::{BUILT_INS, WASM_TARGET};
 
 use crate::build::{self, WINDOWS_TARGET, cargo};
@@ -24,6 +24,8 @@ const WINE_SUITES: [&str; 11] = [
     "crashes::",
     "windows::",
 ];
+/// Those that start brokers, stores, engines and compilers.
+const SERVER_SUITES: [&str; 4] = ["flume::", "kafka::", "lake::", "plugins::"];
 const FULL_SEEDS: &str = "0..100000";
 
 pub fn lint() -> Result<()> {
@@ -50,44 +52,78 @@ pub fn test(interop: bool, full: bool) -> Result<()> {
     // In the release profile, which has wasmtime built already.
     run(cargo()?.args(["test", "--release", "--package=edgebus"]))?;
 
+    let suites = Suites { binary, plugins, full };
     // The end-to-end tests mostly wait, so more of them run at once than there are cores.
-    let suite = |threads: &str| -> Result<Command> {
+    run(&mut suites.command("4")?)?;
+    if !interop {
+        return Ok(());
+    }
+    // These take long, so one that fails does not keep the others from running.
+    let outcomes = std::thread::scope(|scope| {
+        let simulation = full.then(|| scope.spawn(|| suites.simulation()));
+        let mut outcomes = vec![suites.with_servers(), suites.with_system_tools(), suites.under_wine()];
+        outcomes.extend(full.then(|| suites.packages()));
+        outcomes.extend(simulation.map(|thread| thread.join().expect("it does not panic")));
+        outcomes
+    });
+    let failures: Vec<_> = outcomes.into_iter().filter_map(|outcome| Some(format!("{:#}", outcome.err()?))).collect();
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
+struct Suites {
+    binary: PathBuf,
+    plugins: PathBuf,
+    full: bool,
+}
+
+impl Suites {
+    fn command(&self, threads: &str) -> Result<Command> {
         let mut suite = cargo()?;
         suite.args(["test", "--workspace", "--exclude=edgebus", "--no-fail-fast"]).env("RUST_TEST_THREADS", threads);
-        suite
-            .env("EDGEBUS_BIN", &binary)
-            .env("EDGEBUS_TEST_PLUGINS", &plugins)
-            .envs(full.then_some(("EDGEBUS_FULL", "1")));
+        suite.env("EDGEBUS_BIN", &self.binary).env("EDGEBUS_TEST_PLUGINS", &self.plugins);
+        suite.envs(self.full.then_some(("EDGEBUS_FULL", "1")));
         Ok(suite)
-    };
-    run(&mut suite("4")?)?;
-    if interop {
-        examples::build(&plugins)?;
+    }
+
+    /// The end-to-end tests that need other programs.
+    fn ignored(&self, threads: &str) -> Result<Command> {
+        let mut suite = self.command(threads)?;
+        suite.args(["--test=end_to_end", "--", "--ignored"]);
+        Ok(suite)
+    }
+
+    fn with_servers(&self) -> Result<()> {
+        examples::build(&self.plugins)?;
+        run(self.ignored("3")?.args(SERVER_SUITES).envs(lake::install()?).envs(brokers::install()?))
+    }
+
+    fn with_system_tools(&self) -> Result<()> {
         interop::require("logrotate", &["logrotate"])?;
         interop::require("systemd-analyze", &["systemd"])?;
-        run(suite("1")?
-            .args(["--test=end_to_end", "--", "--ignored", "--nocapture", "--skip=windows", "--skip=packages::"])
-            .envs(lake::install()?)
-            .envs(brokers::install()?)
-            .env("PYTHONPATH", interop::te_sdk()?))?;
-        let wine = Wine::prepare()?;
-        if full {
-            let packages = make_packages()?;
-            let words = ["--test=end_to_end", "--", "--ignored", "packages::"];
-            wine.with_server(|| run(wine.configure(&mut suite("1")?).args(words).env("EDGEBUS_PACKAGES", packages)))?;
-        }
+        let skips = SERVER_SUITES.into_iter().chain(["windows", "packages::"]).map(|name| format!("--skip={name}"));
+        run(self.ignored("1")?.arg("--nocapture").args(skips).env("PYTHONPATH", interop::te_sdk()?))
+    }
+
+    fn under_wine(&self) -> Result<()> {
+        let (wine, mut suite) = (Wine::prepare()?, self.command("2")?);
+        suite.args(["--test=end_to_end", "--", "--include-ignored", "--skip=unix_"]).args(WINE_SUITES);
+        // Some of their modules have the same names as those.
+        suite.args(SERVER_SUITES.map(|name| format!("--skip={name}")));
+        wine.with_server(|| run(wine.configure(&mut suite)))
+    }
+
+    fn packages(&self) -> Result<()> {
+        let (wine, packages) = (Wine::prepare()?, make_packages()?);
         wine.with_server(|| {
-            run(wine
-                .configure(&mut suite("2")?)
-                .args(["--test=end_to_end", "--", "--include-ignored", "--skip=unix_"])
-                .args(WINE_SUITES))
-        })?;
+            run(wine.configure(&mut self.ignored("2")?).arg("packages::").env("EDGEBUS_PACKAGES", packages))
+        })
     }
-    if full {
-        run(suite("1")?.args(["--test=simulation", "--", "--nocapture"]).env("EDGEBUS_SEEDS", FULL_SEEDS))?;
-        planted_faults::check()?;
+
+    fn simulation(&self) -> Result<()> {
+        run(self.command("1")?.args(["--test=simulation", "--", "--nocapture"]).env("EDGEBUS_SEEDS", FULL_SEEDS))?;
+        planted_faults::check()
     }
-    Ok(())
 }
 
 /// Gives the folder that they are in, with the key that they are signed with.

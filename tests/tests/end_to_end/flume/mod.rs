@@ -55,7 +55,12 @@ fn what_is_answered_with_ok_survives_a_kill() {
         collector.kill();
     }
     site.receiver.come_up();
-    site.expect(site.start(), 0..20_001);
+    site.run("run --once").says(0, &[]);
+    // A request of a killed collector may have reached the receiver only now, and is then repeated.
+    let distinct = std::collections::BTreeSet::from_iter(site.receiver.records());
+    let mut seqs = Vec::from_iter(distinct.iter().filter_map(|record| edgebus_tests::receiver::seq(record)));
+    seqs.sort_unstable();
+    site::assert_same(&seqs, &Vec::from_iter(0..20_001), "");
 }
 
 #[test]
