@@ -15,7 +15,7 @@ use edgebus_tests::server::free_port;
 use edgebus_tests::site::Site;
 use edgebus_tests::workload::Workload;
 
-use crate::drain::{Job, Run, backlog, drain, measure, middle};
+use crate::drain::{Job, Run, backlog, drain, link, measure, middle};
 use crate::peers::Racer;
 use crate::tally::Tally;
 use crate::{Options, mib};
@@ -46,11 +46,11 @@ fn compare(title: &str, records: u64, rounds: usize, cases: &[Case<'_>]) -> Resu
     Ok(())
 }
 
-pub fn kafka(job: Job, options: &Options) -> Result<()> {
-    let (kafka, records, file) = (&Kafka::start(), options.records, backlog(job, options.records)?);
-    let file = file.path();
+pub fn kafka(job: &Job, options: &Options) -> Result<()> {
+    let (kafka, records, backlog) = (&Kafka::start(), options.records, backlog(job, options.records)?);
+    let (backlog, file) = (backlog.path(), backlog.path().join("backlog-0.log"));
     let mut cases: Vec<Case<'_>> =
-        vec![("file to receiver".to_owned(), Box::new(|_| drain(&Racer::Edgebus, job, file, records)))];
+        vec![("file to receiver".to_owned(), Box::new(|_| drain(&Racer::Edgebus, job, backlog, records)))];
     for codec in ["none", "lz4"] {
         kafka.ask(&format!("topic {codec} {PARTITIONS}"));
         kafka.ask(&format!("produce {codec} {} compression.type={codec}", file.display()));
@@ -60,7 +60,7 @@ pub fn kafka(job: Job, options: &Options) -> Result<()> {
         ));
         cases.push((
             format!("file to Kafka, {codec}"),
-            Box::new(move |round| to_kafka(kafka, codec, round, file, records)),
+            Box::new(move |round| to_kafka(kafka, codec, round, backlog, records)),
         ));
     }
     compare("kafka", records, options.runs, &cases)
@@ -87,7 +87,7 @@ fn from_kafka(kafka: &Kafka, topic: &str, round: usize, records: u64) -> Result<
     Ok(run)
 }
 
-fn to_kafka(kafka: &Kafka, codec: &str, round: usize, file: &Path, records: u64) -> Result<Run> {
+fn to_kafka(kafka: &Kafka, codec: &str, round: usize, backlog: &Path, records: u64) -> Result<Run> {
     let (site, servers, topic) = (Site::with(Receiver::start()), kafka.servers(), format!("out-{codec}{round}"));
     kafka.ask(&format!("topic {topic} {PARTITIONS} file.delete.delay.ms=0"));
     let config = format!(
@@ -100,7 +100,7 @@ fn to_kafka(kafka: &Kafka, codec: &str, round: usize, file: &Path, records: u64)
         kafka.ask(&format!("stored {topic} {PARTITIONS}"))[0].parse().unwrap_or(0)
     };
     let mut collector = site.start();
-    let run = measure(&mut collector, || Ok(fs::hard_link(file, site.log("backlog.log"))?), stored, records)?;
+    let run = measure(&mut collector, || link(backlog, &site), stored, records)?;
     collector.stop();
     ensure!(stored() == records, "edgebus repeated some records");
     kafka.ask(&format!("drop {topic}"));

@@ -1,7 +1,7 @@
 //! Draining a backlog, alone and against the peers.
 
-use std::fs::{self, File};
-use std::io::BufWriter;
+use std::fs::{self, DirEntry, File};
+use std::io::{self, BufWriter};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -13,27 +13,33 @@ use edgebus_tests::receiver::Receiver;
 use edgebus_tests::site::Site;
 use edgebus_tests::workload::{Lines, Workload};
 use edgebus_tests::{eventually, pause_ms};
-use tempfile::NamedTempFile;
+use tempfile::TempDir;
 
 use crate::peers::Racer;
 use crate::tally::Tally;
+use crate::work::Work;
 use crate::{Options, mib};
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Job {
-    pub lines: Lines,
+    pub work: Work,
     pub gzip: bool,
     pub tls: bool,
+    /// How many the backlog is spread over.
+    pub files: u64,
+    /// A backlog of long records has fewer of them, by this factor.
+    pub weight: u64,
+    /// What Fluent Bit 5.1, the faster peer, was measured to cost.
+    pub peer_yardsticks: Option<f64>,
 }
 
 impl Job {
-    /// What Fluent Bit 5.1, the faster peer, was measured to cost.
-    fn peer_yardsticks(self) -> Option<f64> {
-        match self.lines {
-            Lines::Te { .. } if !self.tls => Some(if self.gzip { 5.7 } else { 3.4 }),
-            Lines::Access => Some(6.5),
-            _ => None,
-        }
+    pub fn of(work: Work) -> Job {
+        Job { work, gzip: false, tls: false, files: 1, weight: 1, peer_yardsticks: None }
+    }
+
+    pub fn te() -> Job {
+        Job::of(Work::events(Lines::Te { with_uuid: true }))
     }
 }
 
@@ -44,49 +50,39 @@ pub struct Run {
     pub wire_bytes: u64,
 }
 
-pub fn race(name: &str, job: Job, options: &Options) -> Result<()> {
-    let (records, backlog) = (options.records, backlog(job, options.records)?);
-    let peers = [options.fluent_bit.clone().map(Racer::FluentBit), options.vector.clone().map(Racer::Vector)];
-    let racers: Vec<_> = [Racer::Edgebus].into_iter().chain(peers.into_iter().flatten()).collect();
+pub fn race(name: &str, job: &Job, options: &Options) -> Result<()> {
+    let (records, racers) = (options.records / job.weight, Racer::all_for(job, options));
+    let backlog = backlog(job, records)?;
     // In turns, so that a change in the machine's speed falls on all alike.
-    let (mut yardsticks, mut runs) = (Vec::new(), Vec::from_iter(racers.iter().map(|_| Vec::new())));
+    let mut runs = Vec::from_iter(racers.iter().map(|_| Vec::new()));
     for _ in 0..options.runs.max(1) {
-        yardsticks.push(yardstick(backlog.path())?);
         for (racer, runs) in racers.iter().zip(&mut runs) {
             runs.push(drain(racer, job, backlog.path(), records)?);
         }
     }
-    let yardstick = middle(yardsticks, |&time| time).as_secs_f64();
     let runs: Vec<_> = runs.into_iter().map(|runs| middle(runs, |run| run.cpu)).collect();
 
-    let megabytes = backlog.path().metadata()?.len() / 1_000_000;
-    println!("\n{name}: {records} records, {megabytes} MB; the yardstick, gzip -1, takes {yardstick:.2} CPU-seconds");
-    println!(
-        "{:12}{:>16}{:>12}{:>14}{:>12}{:>14}",
-        "", "records/CPU-s", "records/s", "peak RSS MiB", "yardsticks", "bytes/record"
-    );
+    println!("\n{name}: {records} records of {} bytes", bytes(backlog.path())? / records);
+    println!("{:12}{:>16}{:>12}{:>14}{:>14}", "", "records/CPU-s", "records/s", "peak RSS MiB", "bytes/record");
     for (racer, Run { cpu, wall, peak_rss_kib, wire_bytes }) in racers.iter().zip(&runs) {
         let (per_cpu, per_wall) = (records as f64 / cpu.as_secs_f64(), records as f64 / wall.as_secs_f64());
-        let (rss, cost, bytes) = (mib(*peak_rss_kib), cpu.as_secs_f64() / yardstick, wire_bytes / records);
-        println!("{:12}{per_cpu:>16.0}{per_wall:>12.0}{rss:>14.1}{cost:>12.2}{bytes:>14}", racer.name());
+        let (rss, bytes) = (mib(*peak_rss_kib), wire_bytes / records);
+        println!("{:12}{per_cpu:>16.0}{per_wall:>12.0}{rss:>14.1}{bytes:>14}", racer.name());
     }
-    let own = runs[0].cpu.as_secs_f64();
-    match racers.iter().zip(&runs).skip(1).min_by_key(|(_, run)| run.cpu) {
-        Some((peer, run)) => {
-            println!("{:.1}x {}, the faster peer in this run, per CPU-second", run.cpu.as_secs_f64() / own, peer.name())
-        }
-        None => {
-            let Some(recorded) = job.peer_yardsticks() else { return Ok(()) };
-            println!(
-                "{:.1}x Fluent Bit per CPU-second, going by its recorded cost of {recorded} yardsticks",
-                recorded * yardstick / own
-            );
-        }
+    if let Some((peer, run)) = racers.iter().zip(&runs).skip(1).min_by_key(|(_, run)| run.cpu) {
+        println!(
+            "{:.1}x {}, the faster peer in this run, per CPU-second",
+            run.cpu.div_duration_f64(runs[0].cpu),
+            peer.name()
+        );
+    } else if let Some(recorded) = job.peer_yardsticks {
+        let own = runs[0].cpu.div_duration_f64(yardstick(backlog.path())?);
+        println!("{own:.2} yardsticks: {:.1}x Fluent Bit, going by its recorded cost of {recorded}", recorded / own);
     }
     Ok(())
 }
 
-pub fn tenfold(job: Job, records: u64) -> Result<()> {
+pub fn tenfold(job: &Job, records: u64) -> Result<()> {
     println!();
     for records in [records, 10 * records] {
         let run = drain(&Racer::Edgebus, job, backlog(job, records)?.path(), records)?;
@@ -99,26 +95,70 @@ pub fn tenfold(job: Job, records: u64) -> Result<()> {
     Ok(())
 }
 
+/// The receiver shares the machine's cores, so here it only takes the bytes in.
+pub fn two_appids(options: &Options) -> Result<()> {
+    let backlog = backlog(&Job::te(), options.records)?;
+    let rate = |appids: &[&str]| {
+        let (site, tally) = (Site::with(Receiver::start()), Tally::start_trusting());
+        let (patterns, ids) = (vec!["logs/*.log"; appids.len()].join(","), appids.join(","));
+        let config = format!("APPID={ids}\nTAIL_FILE={patterns}\nPUSH_URL={}\nLABELS=site edge7\n", tally.url());
+        site.write_config("logBus.conf", &config);
+        let records = options.records * appids.len() as u64;
+        let run = measure(&mut site.start(), || link(backlog.path(), &site), || tally.records(), records)?;
+        anyhow::Ok((records as f64 / run.wall.as_secs_f64(), run))
+    };
+    let runs = (0..options.runs.max(1)).map(|_| Ok([rate(&["one"])?, rate(&["one", "two"])?]));
+    let mut runs = runs.collect::<Result<Vec<_>>>()?;
+    runs.sort_by(|one, other| (one[1].0 / one[0].0).total_cmp(&(other[1].0 / other[0].0)));
+    println!();
+    let pair = &runs[runs.len() / 2];
+    for (appids, (rate, run)) in (1..).zip(pair) {
+        let (cores, peak) = (run.cpu.div_duration_f64(run.wall), mib(run.peak_rss_kib));
+        println!(
+            "two-appids: {appids} deliver {rate:.0} records a second on {cores:.2} cores, in {peak:.1} MiB: {:.2}x",
+            rate / pair[0].0
+        );
+    }
+    Ok(())
+}
+
 pub fn middle<T>(mut all: Vec<T>, time: impl Fn(&T) -> Duration) -> T {
     all.sort_by_key(time);
     all.swap_remove(all.len() / 2)
 }
 
-pub fn backlog(job: Job, records: u64) -> Result<NamedTempFile> {
-    let mut out = BufWriter::new(NamedTempFile::new()?);
-    Workload::of(job.lines).write(&mut out, records)?;
-    let file = out.into_inner()?;
-    file.as_file().sync_all()?;
-    Ok(file)
+/// A folder of logs.
+pub fn backlog(job: &Job, records: u64) -> Result<TempDir> {
+    let (folder, mut workload) = (TempDir::new()?, Workload::of(job.work.lines));
+    for file in 0..job.files {
+        let mut out = BufWriter::new(File::create(folder.path().join(format!("backlog-{file}.log")))?);
+        workload.write(&mut out, (file + 1) * records / job.files - file * records / job.files)?;
+        out.into_inner()?.sync_all()?;
+    }
+    Ok(folder)
+}
+
+fn files(backlog: &Path) -> io::Result<Vec<DirEntry>> {
+    fs::read_dir(backlog)?.collect()
+}
+
+pub fn bytes(backlog: &Path) -> Result<u64> {
+    files(backlog)?.iter().map(|file| Ok(file.metadata()?.len())).sum()
+}
+
+/// Makes the backlog appear among the site's logs.
+pub fn link(backlog: &Path, site: &Site) -> Result<()> {
+    Ok(files(backlog)?
+        .iter()
+        .try_for_each(|file| fs::hard_link(file.path(), site.path("logs").join(file.file_name())))?)
 }
 
 /// The CPU time of `gzip -1`, which carries a figure from one machine to another.
-fn yardstick(input: &Path) -> Result<Duration> {
-    let before = children_cpu_time();
-    ensure!(
-        Command::new("gzip").arg("-1").stdin(File::open(input)?).stdout(Stdio::null()).status()?.success(),
-        "gzip failed"
-    );
+fn yardstick(backlog: &Path) -> Result<Duration> {
+    let (before, files) = (children_cpu_time(), files(backlog)?);
+    let status =
+        Command::new("gzip").arg("-1c").args(files.iter().map(DirEntry::path)).stdout(Stdio::null()).status()?;
+    ensure!(status.success(), "gzip failed");
     Ok(children_cpu_time() - before)
 }
 
@@ -136,15 +176,12 @@ fn children_cpu_time() -> Duration {
 }
 
 /// The backlog appears only once the collector has come to rest, so start-up is not timed.
-pub fn drain(racer: &Racer, job: Job, backlog: &Path, records: u64) -> Result<Run> {
+pub fn drain(racer: &Racer, job: &Job, backlog: &Path, records: u64) -> Result<Run> {
     let (site, identity) = (Site::with(Receiver::start()), job.tls.then(|| Identity::signed("127.0.0.1")));
     let tally = Tally::start(identity.as_ref());
     identity.iter().try_for_each(|identity| fs::write(site.path("ca.pem"), &identity.trust))?;
-    let mut command = racer.prepare(&site, tally.server.address, job)?;
-    let mut collector =
-        if matches!(racer, Racer::Edgebus) { site.start_with(&mut command) } else { site.launch(&mut command) };
-    let start = || Ok(fs::hard_link(backlog, site.log("backlog.log"))?);
-    let run = measure(&mut collector, start, || tally.records(), records)?;
+    let mut collector = racer.start(&site, tally.server.address, job)?;
+    let run = measure(&mut collector, || link(backlog, &site), || tally.records(), records)?;
     ensure!(tally.is_exactly(records), "{} lost, repeated or did not label some records", racer.name());
     Ok(Run { wire_bytes: tally.counts.wire_bytes.load(std::sync::atomic::Ordering::SeqCst), ..run })
 }

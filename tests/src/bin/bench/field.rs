@@ -11,16 +11,22 @@ use edgebus_tests::site::{Site, event};
 use edgebus_tests::workload::Workload;
 use edgebus_tests::{eventually, pause_ms};
 
-use crate::mib;
+use crate::drain::{Job, backlog, link};
+use crate::peers::Racer;
 use crate::tally::Tally;
+use crate::{Options, mib};
 
-fn site_sending_to(url: &str, more: &str) -> Site {
+pub fn site_sending_to(url: &str, more: &str) -> Site {
     let site = Site::with(Receiver::start());
+    send_to(&site, url, more);
+    site
+}
+
+fn send_to(site: &Site, url: &str, more: &str) {
     site.write_config(
         "logBus.conf",
         &format!("APPID=game\nTAIL_FILE=logs/*.log\nPUSH_URL={url}\nLABELS=site edge7\n{more}\n"),
     );
-    site
 }
 
 fn percent_of_a_core(collector: &Process, work: impl FnOnce() -> Result<()>) -> Result<f64> {
@@ -29,27 +35,46 @@ fn percent_of_a_core(collector: &Process, work: impl FnOnce() -> Result<()>) -> 
     Ok(100.0 * (collector.cpu_time() - cpu_before).div_duration_f64(began.elapsed()))
 }
 
-pub fn steady() -> Result<()> {
-    const LINES_PER_MS: u64 = 20;
-    const SPAN_MS: u64 = 15_000;
-    let tally = Tally::start(None);
-    let site = site_sending_to(&format!("http://{}/logbus", tally.server.address), "");
-    let (collector, mut log, mut workload) = (site.start(), site.open("game.log"), Workload::new(true));
-    let share = percent_of_a_core(&collector, || {
-        let (began, mut line) = (Instant::now(), Vec::new());
-        for written in 0..SPAN_MS * LINES_PER_MS {
-            std::thread::sleep(Duration::from_millis(written / LINES_PER_MS).saturating_sub(began.elapsed()));
-            line.clear();
-            workload.write(&mut line, 1)?;
-            log.write_all(&line)?;
+pub fn steady(options: &Options) -> Result<()> {
+    const SECONDS: u64 = 15;
+    println!();
+    for rate in [20, 20_000] {
+        for racer in Racer::all_for(&Job::te(), options) {
+            let (site, tally, mut workload) = (Site::with(Receiver::start()), Tally::start(None), Workload::new(true));
+            let (mut log, collector) = (site.open("game.log"), racer.start(&site, tally.server.address, &Job::te())?);
+            pause_ms(2000);
+            let share = percent_of_a_core(&collector, || {
+                let (began, mut line) = (Instant::now(), Vec::new());
+                for written in 0..SECONDS * rate {
+                    std::thread::sleep(Duration::from_millis(written * 1000 / rate).saturating_sub(began.elapsed()));
+                    line.clear();
+                    workload.write(&mut line, 1)?;
+                    log.write_all(&line)?;
+                }
+                Ok(())
+            })?;
+            ensure!(eventually(|| tally.is_exactly(SECONDS * rate)), "records are lost or repeated");
+            let (name, peak) = (racer.name(), mib(collector.peak_rss_kib()));
+            println!(
+                "steady: {rate} lines a second, one write each, cost {name} {share:.2}% of a core and {peak:.1} MiB"
+            );
         }
-        Ok(())
-    })?;
-    ensure!(eventually(|| tally.is_exactly(SPAN_MS * LINES_PER_MS)), "records are lost or repeated");
-    println!(
-        "\nsteady: 20,000 lines a second, one write each, cost {share:.1}% of a core; peak RSS {:.1} MiB",
-        mib(collector.peak_rss_kib())
-    );
+    }
+    Ok(())
+}
+
+pub fn commands() -> Result<()> {
+    println!();
+    for files in [1, 5000] {
+        let tally = Tally::start(None);
+        let site = site_sending_to(&tally.url(), "");
+        link(backlog(&Job { files, ..Job::te() }, 100_000)?.path(), &site)?;
+        for words in ["run --once", "env", "preview", "start", "status", "stop"] {
+            let began = Instant::now();
+            site.run(words).says(0, &[]);
+            println!("commands: with {files} files, `{words}` takes {} ms", began.elapsed().as_millis());
+        }
+    }
     Ok(())
 }
 
@@ -86,7 +111,7 @@ pub fn idle() -> Result<()> {
     println!();
     for files in [100, 20_000] {
         let tally = Tally::start(None);
-        let site = site_sending_to(&format!("http://{}/logbus", tally.server.address), "");
+        let site = site_sending_to(&tally.url(), "");
         (0..files).for_each(|seq| site.write(&format!("player-{seq}.log"), event(seq)));
         let collector = site.start();
         ensure!(eventually(|| tally.is_exactly(files)), "records are lost or repeated");
@@ -130,13 +155,7 @@ pub fn restart() -> Result<()> {
 
     let (tally, wal_bytes) = (Tally::start(None), site.wal_bytes());
     let last_segment = site.segments().pop().expect("there is a WAL");
-    site.write_config(
-        "logBus.conf",
-        &format!(
-            "APPID=game\nTAIL_FILE=logs/*.log\nPUSH_URL=http://{}/logbus\nLABELS=site edge7\n",
-            tally.server.address
-        ),
-    );
+    send_to(&site, &tally.url(), "");
     let (size_before, began) = (last_segment.metadata()?.len(), Instant::now());
     let collector = site.launch(&mut site.command("run"));
     ensure!(

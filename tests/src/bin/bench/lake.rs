@@ -7,10 +7,9 @@ use anyhow::{Result, ensure};
 use edgebus_tests::lake::{KEYS, S3StandIn};
 use edgebus_tests::receiver::{Receiver, seq};
 use edgebus_tests::site::Site;
-use edgebus_tests::workload::Lines;
 use edgebus_tests::{eventually, pause_ms};
 
-use crate::drain::{Job, Run, backlog, drain, middle};
+use crate::drain::{Job, Run, backlog, bytes, drain, link, middle};
 use crate::peers::Racer;
 use crate::{Options, mib};
 
@@ -19,9 +18,9 @@ const PARQUET: &str =
     "format = 'parquet'\nschema = '#type string,#time date,#event_name string,#account_id string,seq int'";
 
 pub fn race(options: &Options) -> Result<()> {
-    let (job, records) = (Job { lines: Lines::Te { with_uuid: true }, gzip: true, tls: false }, options.records);
+    let (job, records) = (&Job { gzip: true, ..Job::te() }, options.records);
     let backlog = backlog(job, records)?;
-    ensure!(backlog.path().metadata()?.len() > OBJECT_BYTES, "too few records for an object of 250 MB");
+    ensure!(bytes(backlog.path())? > OBJECT_BYTES, "too few records for an object of 250 MB");
     let sinks = [("s3", "wrap = 'log'"), ("s3-parquet", PARQUET)];
     let mut runs: [Vec<Run>; 3] = Default::default();
     for _ in 0..options.runs.max(1) {
@@ -56,7 +55,7 @@ fn ship(settings: &str, backlog: &Path, records: u64) -> Result<Run> {
     let collector = site.start_with(site.command("run").envs(KEYS));
     pause_ms(1000);
     let (cpu_before, began) = (collector.cpu_time(), std::time::Instant::now());
-    fs::hard_link(backlog, site.log("backlog.log"))?;
+    link(backlog, &site)?;
     let is_delivered = || {
         pause_ms(2000);
         let status: serde_json::Value = serde_json::from_str(&site.run("status --json").text).unwrap_or_default();

@@ -5,10 +5,11 @@ mod brokers;
 mod drain;
 mod field;
 mod lake;
-mod parsing;
 mod peers;
 mod plugins;
+mod soak;
 mod tally;
+mod work;
 
 use std::path::PathBuf;
 
@@ -16,12 +17,15 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 use edgebus_tests::workload::Lines;
 
+use crate::drain::Job;
+use crate::work::{BACKTRACKING, SEARCHING, Work};
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Options {
     /// What to measure [default: te te-no-uuid]
     cases: Vec<Case>,
-    /// Measure every case; that takes about ten minutes and 20 GB of disk
+    /// Measure every case; that takes about an hour and 20 GB of disk
     #[arg(long)]
     all: bool,
     /// Records in a backlog
@@ -52,6 +56,34 @@ enum Case {
     Access,
     /// Drain a CSV file with typed columns
     Csv,
+    /// JSON records of 80 bytes
+    Tiny,
+    /// TE events of 64 KiB
+    Large,
+    /// TE events that are over twenty levels deep
+    Nested,
+    /// TE events that are full of escapes
+    Escaped,
+    /// TE events in Chinese
+    Chinese,
+    /// The records of tiny through filter and fields
+    Enriched,
+    /// CSV with 121 columns
+    WideCsv,
+    /// The same, cut by splitter
+    Splitter,
+    /// A Java log, with a pattern that has to backtrack
+    Backtracking,
+    /// The same log, with an unanchored pattern that has word boundaries
+    Searching,
+    /// The same log, each line as one text
+    Raw,
+    /// The same log, with stack traces to join
+    Traces,
+    /// The same as te, in 5,000 files
+    SmallFiles,
+    /// The rate of two busy APPIDs, against that of one
+    TwoAppids,
     /// The backlog of te-gzip to S3, as NDJSON and as Parquet
     Lake,
     /// Memory on ten times the backlog
@@ -60,7 +92,7 @@ enum Case {
     Kafka,
     /// Avro RPC to HDFS, against a Flume agent
     Flume,
-    /// A writer at 20,000 lines a second
+    /// Writers at 20 and at 20,000 lines a second
     Steady,
     /// The time from a line's write to the WAL
     Latency,
@@ -72,6 +104,10 @@ enum Case {
     Plugins,
     /// The idle memory of each further APPID
     Appids,
+    /// The time that commands take, and a start
+    Commands,
+    /// Memory and open files through 30 minutes of rotations and outages
+    Soak,
 }
 
 fn main() -> Result<()> {
@@ -81,28 +117,44 @@ fn main() -> Result<()> {
         [] => &[Case::Te, Case::TeNoUuid],
         cases => cases,
     };
-    let te = drain::Job { lines: Lines::Te { with_uuid: true }, gzip: false, tls: false };
     for case in cases {
+        let name = case.to_possible_value().expect("none is skipped");
+        let race = |job| drain::race(name.get_name(), &job, &options);
+        let events = |lines| Job::of(Work::events(lines));
         match case {
-            Case::Te => drain::race("te", te, &options)?,
-            Case::TeNoUuid => {
-                drain::race("te-no-uuid", drain::Job { lines: Lines::Te { with_uuid: false }, ..te }, &options)?
-            }
-            Case::TeGzip => drain::race("te-gzip", drain::Job { gzip: true, ..te }, &options)?,
-            Case::TeHttps => drain::race("te-https", drain::Job { tls: true, ..te }, &options)?,
-            Case::Access => drain::race("access", drain::Job { lines: Lines::Access, ..te }, &options)?,
-            Case::Csv => drain::race("csv", drain::Job { lines: Lines::Csv, ..te }, &options)?,
-            Case::Lake => lake::race(&options)?,
-            Case::TeTenfold => drain::tenfold(te, options.records)?,
-            Case::Kafka => brokers::kafka(te, &options)?,
-            Case::Flume => brokers::flume(&options)?,
-            Case::Steady => field::steady()?,
-            Case::Latency => field::latency()?,
-            Case::Idle => field::idle()?,
-            Case::Restart => field::restart()?,
-            Case::Plugins => plugins::languages()?,
-            Case::Appids => plugins::appids()?,
-        }
+            Case::Te => race(Job { peer_yardsticks: Some(3.4), ..Job::te() }),
+            Case::TeNoUuid => race(Job { peer_yardsticks: Some(3.4), ..events(Lines::Te { with_uuid: false }) }),
+            Case::TeGzip => race(Job { gzip: true, peer_yardsticks: Some(5.7), ..Job::te() }),
+            Case::TeHttps => race(Job { tls: true, ..Job::te() }),
+            Case::Access => race(Job { peer_yardsticks: Some(6.5), ..Job::of(Work::access()) }),
+            Case::Csv => race(Job::of(Work::csv())),
+            Case::Tiny => race(Job::of(Work::tiny())),
+            Case::Large => race(Job { weight: 200, ..events(Lines::Large) }),
+            Case::Nested => race(events(Lines::Nested)),
+            Case::Escaped => race(events(Lines::Escaped)),
+            Case::Chinese => race(events(Lines::Chinese)),
+            Case::Enriched => race(Job::of(Work::enriched())),
+            Case::WideCsv => race(Job { weight: 10, ..Job::of(Work::wide("csv")) }),
+            Case::Splitter => race(Job { weight: 10, ..Job::of(Work::wide("splitter")) }),
+            Case::Backtracking => race(Job::of(Work::messages(BACKTRACKING))),
+            Case::Searching => race(Job::of(Work::messages(SEARCHING))),
+            Case::Raw => race(Job::of(Work::raw())),
+            Case::Traces => race(Job { weight: 5, ..Job::of(Work::traces()) }),
+            Case::SmallFiles => race(Job { files: 5000, weight: 10, ..Job::te() }),
+            Case::TwoAppids => drain::two_appids(&options),
+            Case::Lake => lake::race(&options),
+            Case::TeTenfold => drain::tenfold(&Job::te(), options.records),
+            Case::Kafka => brokers::kafka(&Job::te(), &options),
+            Case::Flume => brokers::flume(&options),
+            Case::Steady => field::steady(&options),
+            Case::Latency => field::latency(),
+            Case::Idle => field::idle(),
+            Case::Restart => field::restart(),
+            Case::Plugins => plugins::languages(),
+            Case::Appids => plugins::appids(),
+            Case::Commands => field::commands(),
+            Case::Soak => soak::run(),
+        }?;
     }
     Ok(())
 }

@@ -6,12 +6,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
-use edgebus_tests::collector::command;
+use anyhow::{Context, Result};
+use edgebus_tests::collector::{Process, command};
 use edgebus_tests::site::Site;
 
+use crate::Options;
 use crate::drain::Job;
-use crate::parsing::Parsing;
+use crate::work::{Edgebus, FluentBit, Work};
 
 pub enum Racer {
     Edgebus,
@@ -20,6 +21,13 @@ pub enum Racer {
 }
 
 impl Racer {
+    /// edgebus comes first.
+    pub fn all_for(job: &Job, options: &Options) -> Vec<Racer> {
+        let vector = options.vector.clone().filter(|_| job.work.vector.is_some());
+        let peers = [options.fluent_bit.clone().map(Racer::FluentBit), vector.map(Racer::Vector)];
+        [Racer::Edgebus].into_iter().chain(peers.into_iter().flatten()).collect()
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Racer::Edgebus => "edgebus",
@@ -28,13 +36,18 @@ impl Racer {
         }
     }
 
-    /// Writes its config into the site. With TLS, the CA is the site's `ca.pem`.
-    pub fn prepare(&self, site: &Site, receiver: SocketAddr, Job { lines, gzip, tls }: Job) -> Result<Command> {
+    /// With TLS, the CA is the site's `ca.pem`.
+    pub fn start(&self, site: &Site, receiver: SocketAddr, job: &Job) -> Result<Process> {
+        let mut command = self.prepare(site, receiver, job)?;
+        Ok(if matches!(self, Racer::Edgebus) { site.start_with(&mut command) } else { site.launch(&mut command) })
+    }
+
+    fn prepare(&self, site: &Site, receiver: SocketAddr, &Job { ref work, gzip, tls, .. }: &Job) -> Result<Command> {
         let [logs, state, ca] = ["logs", "state", "ca.pem"].map(|name| site.path(name).display().to_string());
         let (url, compression) =
             (format!("{}://{receiver}/logbus", if tls { "https" } else { "http" }), if gzip { "gzip" } else { "none" });
         let when = |condition, line: String| if condition { line } else { String::new() };
-        let Parsing { edgebus, fluent_bit, fluent_bit_date_key, vector } = Parsing::of(lines);
+        let Work { edgebus, fluent_bit, vector, .. } = work;
         fs::create_dir(&state)?;
         let (binary, name, config) = match self {
             Racer::Edgebus => {
@@ -45,10 +58,10 @@ impl Racer {
                             "APPID=bench\nTAIL_FILE=logs/*.log\nPUSH_URL={url}\nLABELS=site edge7\nCOMPRESS_FORMAT={compression}\n"
                         ),
                     ),
-                    Some(parser) => (
+                    Some(Edgebus { source, parser }) => (
                         "edgebus.toml",
                         format!(
-                            "[app.bench.source.files]\npaths = ['logs/*.log']\n[app.bench.parser]\n{parser}\n\
+                            "[app.bench.source.files]\npaths = ['logs/*.log']\n{source}\n[app.bench.parser]\n{parser}\n\
                          [[app.bench.enricher]]\nuse = 'labels'\nlabels.site = 'edge7'\n\
                          [app.bench.sink.te]\nuse = 'receiver'\nurl = '{url}'\ncompression = '{compression}'\nte_format = false\n"
                         ),
@@ -60,15 +73,16 @@ impl Racer {
                 return Ok(edgebus);
             }
             Racer::FluentBit(binary) => {
-                fs::write(site.path("parsers.conf"), format!("[PARSER]\n name lines\n{fluent_bit}"))?;
+                let (FluentBit { parser, input, .. }, date_key) = (fluent_bit, fluent_bit.date_key.unwrap_or("false"));
+                fs::write(site.path("parsers.conf"), format!("[PARSER]\n name lines\n{parser}"))?;
                 let options =
                     when(gzip, " compress gzip\n".to_owned()) + &when(tls, format!(" tls on\n tls.ca_file {ca}\n"));
                 let config = format!(
                     "[SERVICE]\n flush 1\n log_level warn\n parsers_file parsers.conf\n storage.path {state}\n storage.checksum on\n\
-                     [INPUT]\n name tail\n path {logs}/*.log\n read_from_head on\n refresh_interval 1\n parser lines\n\
-                     \x20buffer_chunk_size 262144\n buffer_max_size 262144\n db {state}/tail.db\n db.locking on\n storage.type filesystem\n\
+                     [INPUT]\n name tail\n path {logs}/*.log\n read_from_head on\n refresh_interval 1\n\
+                     \x20buffer_chunk_size 262144\n buffer_max_size 262144\n db {state}/tail.db\n db.locking on\n storage.type filesystem\n{input}\
                      [FILTER]\n name record_modifier\n match *\n record site edge7\n\
-                     [OUTPUT]\n name http\n match *\n host {}\n port {}\n uri /logbus\n format json\n json_date_key {fluent_bit_date_key}\n\
+                     [OUTPUT]\n name http\n match *\n host {}\n port {}\n uri /logbus\n format json\n json_date_key {date_key}\n\
                      \x20json_date_format java_sql_timestamp\n log_response_payload off\n retry_limit no_limits\n{options}",
                     receiver.ip(),
                     receiver.port()
@@ -76,6 +90,7 @@ impl Racer {
                 (binary, "fluent-bit.conf", config)
             }
             Racer::Vector(binary) => {
+                let vector = vector.as_deref().context("this job has no program for Vector")?;
                 let trust = when(tls, format!("tls.ca_file = '{ca}'\n"));
                 let config = format!(
                     "data_dir = '{state}'\nhealthchecks.enabled = false\n\

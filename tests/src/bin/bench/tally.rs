@@ -1,7 +1,8 @@
 //! A receiver that only counts, so that it keeps up.
 
+use std::io::{self, BufReader};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use edgebus_tests::certificates::Identity;
 use edgebus_tests::receiver::read_body;
@@ -15,6 +16,8 @@ pub struct Counts {
     pub seq_sum: AtomicU64,
     pub labels: AtomicU64,
     pub wire_bytes: AtomicU64,
+    /// It answers 503, and counts nothing.
+    pub is_down: AtomicBool,
 }
 
 pub struct Tally {
@@ -28,9 +31,14 @@ impl Tally {
         let shared = counts.clone();
         let server = Server::http(tls.map(|identity| identity.server.clone()), move |head, body| {
             let body = read_body(head, body)?;
+            if shared.is_down.load(Ordering::SeqCst) {
+                return Ok(Answer::Send(response(503, "")));
+            }
             let (mut records, mut seq_sum) = (0, 0);
-            for at in memmem::find_iter(&body, b"\"seq\":") {
-                let digits = body[at + b"\"seq\":".len()..].iter().take_while(|byte| byte.is_ascii_digit());
+            // Either `"seq":1` or, inside a text, `seq=1`.
+            for at in memmem::find_iter(&body, b"seq") {
+                let number = body[at..].strip_prefix(b"seq\":").or_else(|| body[at..].strip_prefix(b"seq="));
+                let digits = number.unwrap_or_default().iter().take_while(|byte| byte.is_ascii_digit());
                 (records, seq_sum) =
                     (records + 1, seq_sum + digits.fold(0, |seq, digit| seq * 10 + u64::from(digit - b'0')));
             }
@@ -41,6 +49,23 @@ impl Tally {
             Ok(Answer::Send(response(200, r#"{"code":0}"#)))
         });
         Tally { server, counts }
+    }
+
+    /// Goes by the count in edgebus's header, and checks nothing.
+    pub fn start_trusting() -> Tally {
+        let counts = Arc::<Counts>::default();
+        let shared = counts.clone();
+        let server = Server::http(None, move |head, body| {
+            io::copy(&mut BufReader::with_capacity(256 << 10, body), &mut io::sink())?;
+            let count = head.header("ta-integration-count").parse().map_err(io::Error::other)?;
+            shared.records.fetch_add(count, Ordering::SeqCst);
+            Ok(Answer::Send(response(200, r#"{"code":0}"#)))
+        });
+        Tally { server, counts }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}/logbus", self.server.address)
     }
 
     pub fn records(&self) -> u64 {

@@ -1,8 +1,11 @@
 //! Seeded log lines. Each carries its own number, `seq`, so that a reader can count them.
 
+mod shapes;
+
 use std::io::{self, Write};
 
 use fastrand::Rng;
+pub use shapes::WIDE_COLUMNS;
 
 const EVENTS: [&str; 7] = ["login", "logout", "level_up", "purchase", "battle_end", "item_use", "guild_join"];
 const CITIES: [&str; 7] = ["Shanghai", "深圳", "São Paulo", "Zürich", "서울", "Lagos", "Washington, D.C."];
@@ -18,11 +21,28 @@ const AGENTS: [&str; 4] = [
 #[derive(Clone, Copy)]
 pub enum Lines {
     /// TE events of about 480 bytes, as a server-side SDK writes them.
-    Te { with_uuid: bool },
+    Te {
+        with_uuid: bool,
+    },
     /// A web server's combined access log.
     Access,
     /// The columns #type, #account_id, #time, #event_name, seq, amount, is_vip, city and items.
     Csv,
+    /// Flat JSON of about 80 bytes.
+    Tiny,
+    /// TE events of about 64 KiB.
+    Large,
+    /// TE events with properties over twenty levels deep.
+    Nested,
+    /// TE events whose texts have an escape after every three letters.
+    Escaped,
+    /// TE events whose texts are Chinese.
+    Chinese,
+    WideCsv,
+    /// A Java program's log.
+    Messages,
+    /// The same, with a stack trace after each message.
+    Traces,
 }
 
 pub struct Workload {
@@ -49,6 +69,14 @@ impl Workload {
                 Lines::Te { with_uuid } => self.write_event(out, with_uuid)?,
                 Lines::Access => self.write_request(out)?,
                 Lines::Csv => self.write_row(out)?,
+                Lines::Tiny => self.write_tiny(out)?,
+                Lines::Large => self.write_padded(out, 850, Workload::write_prose)?,
+                Lines::Nested => self.write_padded(out, 2, Workload::write_nest)?,
+                Lines::Escaped => self.write_padded(out, 4, Workload::write_escapes)?,
+                Lines::Chinese => self.write_padded(out, 5, Workload::write_chinese)?,
+                Lines::WideCsv => self.write_wide_row(out)?,
+                Lines::Messages => self.write_message(out)?,
+                Lines::Traces => self.write_trace(out)?,
             }
             self.seq += 1;
         }
