@@ -101,7 +101,7 @@ pub fn check(config: &Config, data_dir: &Path, from: FirstRead) -> Result<()> {
         if let Some(why) = app.sources.iter().flat_map(|source| look_at(&source.files, data_dir).unmatched).next() {
             bail!("APPID {}: {why}. Mend the pattern, or give `--from beginning` if there is nothing to skip", app.id);
         }
-        for old in data_dir::appids(data_dir)?.iter().filter(|old| config.apps_named(Some(old)).is_err()) {
+        for old in data_dir::appids(data_dir)?.iter().filter(|old| config.app(old).is_none()) {
             let sinks = logging::silently(|| AppStatus::of_stored(data_dir, old, None, 0)).buffer.sinks;
             ensure!(
                 sinks.iter().all(|sink| sink.backlog_records == 0),

@@ -221,7 +221,7 @@ impl Collector {
         let (_, outdated): (Vec<_>, Vec<_>) =
             running.into_iter().partition(|old| config.apps.iter().any(|app| is_same(&old.app, app)));
         stop_all(&outdated);
-        let removed = outdated.iter().filter(|old| !config.apps.iter().any(|app| app.id == old.app.id));
+        let removed = outdated.iter().filter(|old| config.app(&old.app.id).is_none());
         lines.extend(removed.map(|old| mask(&format!("APPID {}: stopped; its backlog stays", old.app.id))));
         locked(&self.hub.in_force).lines.clone_from(&config.lines);
         locked(&self.hub.in_force).setup.metrics = config.settings.metrics;

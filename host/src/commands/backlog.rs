@@ -82,7 +82,7 @@ impl Backlog {
         let (config, locked) = (paths.config()?, lock(paths)?);
         let (Backlog::Move { from: name, appid, .. } | Backlog::Purge { name, appid, .. }) = &self;
         let (data_dir, owner) = (locked.root(), appid.as_ref().unwrap_or(name));
-        let (store, app) = (app_store(data_dir, owner), config.apps.iter().find(|app| app.id == *owner));
+        let (store, app) = (app_store(data_dir, owner), config.app(owner));
         ensure!(
             !owner.is_empty() && store.root().is_dir(),
             "{} has no APPID {owner}; for a sink, add --appid",

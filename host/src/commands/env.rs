@@ -81,10 +81,7 @@ fn check(paths: &Paths, findings: &mut Findings) -> Result<()> {
 }
 
 fn plugin_names(app: &App) -> String {
-    let parsers = app.sources.iter().filter_map(|source| Some(&source.routing.as_ref()?.parser)).chain([&app.parser]);
-    let sources = app.network_sources.iter().map(|source| &source.plugin);
-    let plugins = sources.chain(parsers).chain(&app.enrichers).chain(app.sinks.iter().map(|sink| &sink.plugin));
-    let mut names: Vec<_> = plugins.map(|plugin| plugin.component.to_string()).collect();
+    let mut names: Vec<_> = app.plugins().map(|plugin| plugin.component.to_string()).collect();
     names.dedup();
     names.join(", ")
 }

@@ -152,6 +152,14 @@ impl App {
         self.sources.iter().map(|source| source.files.clone()).collect()
     }
 
+    /// Those that the config can choose, in the order in which a record meets them.
+    pub fn plugins(&self) -> impl Iterator<Item = &PluginConfig> {
+        let sources = self.network_sources.iter().map(|source| &source.plugin);
+        let routed = self.sources.iter().filter_map(|source| Some(&source.routing.as_ref()?.parser));
+        let sinks = self.sinks.iter().map(|sink| &sink.plugin);
+        sources.chain(routed).chain([&self.parser]).chain(&self.enrichers).chain(sinks)
+    }
+
     pub fn sink_names(&self) -> Vec<String> {
         self.sinks.iter().map(|sink| sink.name.clone()).collect()
     }
@@ -193,6 +201,10 @@ impl Config {
         };
         let ((apps, settings), lines) = read().map_err(|problem| file.locate(problem))?;
         Ok(Config { file, apps, settings, lines })
+    }
+
+    pub fn app(&self, appid: &str) -> Option<&App> {
+        self.apps.iter().find(|app| app.id == appid)
     }
 
     /// All APPIDs, or the one that is named.

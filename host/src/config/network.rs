@@ -92,7 +92,7 @@ pub fn plugin_route(table: &mut Table, base: &Path, component: &Component) -> Re
         Component::BuiltIn("hdfs" | "kafka-source" | "kafka-sink") => allowed.push(Place::new("*", None)),
         _ => {}
     }
-    for node in table.take("allow").map(Node::list).unwrap_or_default() {
+    for node in table.take_list("allow") {
         allowed.push(place(&node, node.text()?)?);
     }
     let entries = table.take("hosts").map(Node::table).transpose()?.map(|hosts| hosts.entries).unwrap_or_default();
@@ -155,13 +155,7 @@ pub fn door(table: &mut Table, component: &Component, files: TlsFiles) -> Result
             node.text()?.parse().or_else(|_| node.text().unwrap_or_default().parse::<IpAddr>().map(IpNet::from));
         range.map_err(|_| node.problem("not an address or a range", "write it like 192.0.2.7 or 10.0.0.0/8"))
     };
-    let allow_from = table
-        .take("allow_from")
-        .map(Node::list)
-        .unwrap_or_default()
-        .into_iter()
-        .map(range)
-        .collect::<Result<Vec<_>, _>>()?;
+    let allow_from = table.take_list("allow_from").into_iter().map(range).collect::<Result<Vec<_>, _>>()?;
     let default = (*component == Component::BuiltIn("flume")).then(|| (FLUME_ADDRESS, table.span.clone()));
     let Some((address, span)) = given.or(default) else { return Ok(None) };
     if !address.ip().is_loopback() && allow_from.is_empty() {

@@ -66,7 +66,7 @@ fn files(name: String, mut table: Table, base: &Path) -> Result<SourceConfig, Pr
             new(base, node.text()?)
                 .map_err(|why| node.problem(format!("not a valid pattern: {why}"), "write it like /var/log/game/*.log"))
         };
-        table.take(key).map(Node::list).unwrap_or_default().into_iter().map(pattern).collect::<Result<Vec<_>, _>>()
+        table.take_list(key).into_iter().map(pattern).collect::<Result<Vec<_>, _>>()
     };
     let (patterns, exclusions) = (patterns("paths", Pattern::new)?, patterns("exclude", Pattern::exclusion)?);
     let start_at_end = table.read("start_at", |node| node.choice(&["beginning", "end"]))?.map(|choice| choice == 1);

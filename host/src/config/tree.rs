@@ -182,6 +182,11 @@ impl Table {
         Some(self.entries.remove(index).node)
     }
 
+    /// Empty if the key is missing.
+    pub fn take_list(&mut self, key: &'static str) -> Vec<Node> {
+        self.take(key).map(Node::list).unwrap_or_default()
+    }
+
     pub fn read<T>(
         &mut self,
         key: &'static str,

@@ -83,10 +83,8 @@ impl Status {
     /// For when no collector is running.
     pub fn of_stored(config: &Config, data_dir: &Path, files_max: usize) -> Result<Status> {
         let mut appids: Vec<_> = config.apps.iter().map(|app| app.id.clone()).collect();
-        appids.extend(data_dir::appids(data_dir)?.into_iter().filter(|appid| config.apps_named(Some(appid)).is_err()));
-        let stored = |appid: &String| {
-            AppStatus::of_stored(data_dir, appid, config.apps.iter().find(|app| app.id == *appid), files_max)
-        };
+        appids.extend(data_dir::appids(data_dir)?.into_iter().filter(|appid| config.app(appid).is_none()));
+        let stored = |appid: &String| AppStatus::of_stored(data_dir, appid, config.app(appid), files_max);
         let apps = logging::silently(|| appids.iter().map(stored).collect());
         Ok(Status::new(None, config.path(), data_dir, apps, &mut LetterCounter::default()))
     }

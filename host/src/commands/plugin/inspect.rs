@@ -82,8 +82,5 @@ pub fn list(paths: &Paths) -> Result<ExitCode> {
 }
 
 fn files(app: &App) -> impl Iterator<Item = &Component> {
-    let routed = app.sources.iter().filter_map(|source| Some(&source.routing.as_ref()?.parser));
-    let (sources, sinks) = (app.network_sources.iter().map(|own| &own.plugin), app.sinks.iter().map(|own| &own.plugin));
-    let plugins = routed.chain([&app.parser]).chain(&app.enrichers).chain(sources).chain(sinks);
-    plugins.map(|plugin| &plugin.component).filter(|component| matches!(component, Component::File(_)))
+    app.plugins().map(|plugin| &plugin.component).filter(|component| matches!(component, Component::File(_)))
 }
