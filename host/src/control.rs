@@ -22,6 +22,7 @@ const REQUEST_BYTES_MAX: u64 = 64 << 10;
 const LISTEN_WAIT: Duration = Duration::from_secs(2);
 const ANSWER_WAIT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(20);
+const OTHER_VERSION: &str = "the running collector is another version; restart it";
 
 #[derive(Deserialize, Serialize)]
 pub enum Request {
@@ -106,7 +107,7 @@ pub fn listen(data_dir: &Path, serve: impl Fn(Request, Reply) + Send + Sync + 's
                 let reply = Reply(Box::new(stream));
                 match serde_json::from_str(&line) {
                     Ok(request) => serve(request, reply),
-                    Err(_) => reply.send(Err::<(), _>(anyhow!("the running collector is another version; restart it"))),
+                    Err(_) => reply.send(Err::<(), _>(anyhow!(OTHER_VERSION))),
                 }
             })
         });
@@ -141,7 +142,6 @@ pub fn ask<T: DeserializeOwned>(data_dir: &Path, request: &Request) -> Result<Op
     let line = crate::unless_slower(request.patience(), exchange)
         .context("the collector does not answer; it may be suspended or stuck on a disk, and killing it loses nothing")?
         .context("the collector ended before it answered")?;
-    let answer: Result<T, String> =
-        serde_json::from_str(&line).context("the running collector is another version; restart it")?;
+    let answer: Result<T, String> = serde_json::from_str(&line).context(OTHER_VERSION)?;
     Ok(Some(answer.map_err(Refusal)?))
 }

@@ -22,7 +22,7 @@ use self::cutover::FirstRead;
 use self::hub::Hub;
 use self::metrics::MetricsServer;
 use self::once::Import;
-use crate::config::Config;
+use crate::config::{App, Config};
 use crate::control::{self, Reply};
 use crate::data_dir::{self, DataDir};
 use crate::output::mask;
@@ -89,7 +89,9 @@ pub fn run(
             }
             Ok(Event::Reload(reply)) => {
                 let outcome = collector.reload();
-                reply.into_iter().zip([outcome]).for_each(|(reply, outcome)| reply.send(outcome));
+                if let Some(reply) = reply {
+                    reply.send(outcome);
+                }
             }
             Ok(Event::SortOutLetters { appid, choice, fate, reply }) => {
                 reply.send(collector.sort_out_letters(appid.as_deref(), &choice, fate));
@@ -163,7 +165,7 @@ impl Collector {
         let started =
             pipelines.into_iter().map(start).collect::<Result<Vec<_>, _>>().context("cannot start a thread")?;
         let known = [&started[..], &self.hub.apps()].concat();
-        let handle_of = |app: &crate::config::App| known.iter().find(|handle| handle.app.id == app.id).cloned();
+        let handle_of = |app: &App| known.iter().find(|handle| handle.app.id == app.id).cloned();
         self.hub.set_apps(self.config.apps.iter().filter_map(handle_of).collect());
         while started.iter().any(|handle| handle.store().is_none()) {
             std::thread::sleep(POLL);
@@ -201,9 +203,7 @@ impl Collector {
     fn try_reload(&mut self) -> Result<Vec<String>> {
         let (config, running) = (Config::load(self.config.path())?, self.hub.apps());
         cutover::insist(&config, self.data_dir.root(), false)?;
-        let is_same = |one: &crate::config::App, other: &crate::config::App| {
-            (&one.id, one.fingerprint) == (&other.id, other.fingerprint)
-        };
+        let is_same = |one: &App, other: &App| (&one.id, one.fingerprint) == (&other.id, other.fingerprint);
         self.runtime.forget_files();
         let (mut pipelines, mut lines) = (Vec::new(), Vec::new());
         for app in &config.apps {
@@ -218,8 +218,8 @@ impl Collector {
         if config.settings.metrics != self.config.settings.metrics {
             self.metrics = MetricsServer::replace(&mut self.metrics, config.settings.metrics, &self.hub)?;
         }
-        let (_, outdated): (Vec<_>, Vec<_>) =
-            running.into_iter().partition(|old| config.apps.iter().any(|app| is_same(&old.app, app)));
+        let mut outdated = running;
+        outdated.retain(|old| !config.apps.iter().any(|app| is_same(&old.app, app)));
         stop_all(&outdated);
         let removed = outdated.iter().filter(|old| config.app(&old.app.id).is_none());
         lines.extend(removed.map(|old| mask(&format!("APPID {}: stopped; its backlog stays", old.app.id))));
