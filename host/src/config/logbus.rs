@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::error::{Problem, mask_secrets};
+use super::error::Problem;
 use super::piece::Piece;
 use super::references::resolve;
+use super::shown::mask_secrets;
 use super::tree::{Node, Value};
 
 /// Every key, with the default that `show_conf` gives for it.

@@ -1,7 +1,8 @@
 //! The config. Both formats become one [`tree`] that remembers where each value was written, and
-//! one reader (`model`, `source`, `plugin`) turns that into the types here.
+//! one reader (`model`, `source`, `plugin`, `network`) turns that into the types here.
 
 mod error;
+mod file;
 mod logbus;
 mod model;
 mod network;
@@ -13,24 +14,20 @@ mod source;
 mod tree;
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use edgebus_core::intake::NetworkSource;
 use edgebus_core::tail::FileSource;
-pub use error::ConfigError;
-pub use error::Problem;
-pub use error::mask_secrets;
+pub use error::{ConfigError, Problem};
+pub use file::{locate, resolve_folder};
+pub use shown::mask_secrets;
 pub use tree::Table;
 
 use crate::net::{Door, Route};
-
-const FILE_BYTES_MAX: u64 = 1 << 20;
 
 pub struct Config {
     file: ConfigFile,
@@ -177,7 +174,7 @@ impl std::fmt::Display for Component {
 impl Config {
     /// `path` is from [`locate`].
     pub fn load(path: &Path) -> Result<Config> {
-        let text = read_text(path).with_context(|| format!("cannot read the config file {}", path.display()))?;
+        let text = file::read_text(path).with_context(|| format!("cannot read the config file {}", path.display()))?;
         Ok(Config::parse(ConfigFile { path: path.to_owned(), text })?)
     }
 
@@ -238,47 +235,6 @@ impl Config {
 impl ConfigFile {
     fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
-    }
-}
-
-/// UTF-8, unless a byte order mark says otherwise.
-fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if fs::File::open(path)?.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)? as u64 > FILE_BYTES_MAX {
-        return Err(io::Error::other("it is larger than 1 MiB"));
-    }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
-}
-
-/// The config file's full path. It is not read, so that a collector can be stopped whatever is in it.
-pub fn locate(given: Option<&Path>) -> Result<PathBuf> {
-    let path = given.map_or_else(find, |path| Ok(path.to_owned()))?;
-    resolve_folder(&path).with_context(|| format!("cannot read the config file {}", path.display()))
-}
-
-fn find() -> Result<PathBuf> {
-    let installed = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.join("conf")));
-    // The launchers set it, so that a script gets its own installation from any working folder.
-    let folders: Vec<_> = match env::var_os("EDGEBUS_HOME") {
-        Some(home) => vec![Path::new(&home).join("conf")],
-        None => [PathBuf::new(), PathBuf::from("conf")].into_iter().chain(installed).collect(),
-    };
-    let first = |names: &[&str]| {
-        folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).find(|path| path.is_file())
-    };
-    first(&["edgebus.toml", "logBus.conf"]).with_context(|| match first(&["logBus.conf.txt", "logBus.conf.Template"]) {
-        Some(path) => format!("there is no logBus.conf; save {} under that name, and fill it in", path.display()),
-        None => "there is no edgebus.toml or logBus.conf here or in conf/; name one with --config FILE".to_owned(),
-    })
-}
-
-/// One spelling of the file's folder, however it was reached.
-pub fn resolve_folder(path: &Path) -> io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    match (path.parent(), path.file_name()) {
-        // On Windows `absolute` has done that, and `canonicalize` would add a prefix.
-        (Some(folder), Some(name)) if cfg!(unix) => Ok(folder.canonicalize()?.join(name)),
-        _ => Ok(path),
     }
 }
 

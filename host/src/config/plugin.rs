@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use edgebus_core::intake::NetworkSource;
 
-use super::error::{Problem, SECRET_WORDS};
+use super::error::Problem;
+use super::shown::SECRET_WORDS;
 use super::tree::{Entry, Node, Table, Value};
 use super::{Component, Limits, NetworkSourceConfig, PluginConfig, SinkConfig, network, source};
 use crate::net::{Address, Pace, Route};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::error::Problem;
-use super::read_text;
+use super::file::read_text;
 use super::tree::{Node, Value};
 use crate::output;
 

@@ -1,3 +1,6 @@
+use std::fs;
+
+use super::file::read_text;
 use super::*;
 
 const BASIC: &str = "APPID=game1\nTAIL_FILE=/logs/log.*\nPUSH_URL=http://127.0.0.1:1/logbus\n";
