@@ -3,6 +3,7 @@
 
 mod files;
 mod letters;
+mod prometheus;
 mod text;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use edgebus_core::intake::Intake;
 use edgebus_core::report::{BufferReport, FilesReport, LastError, seconds_left};
 pub use files::look_at;
 pub use letters::{LetterCounter, Letters};
+pub use prometheus::exposition;
 use serde::{Deserialize, Serialize};
 pub use text::print;
 
@@ -186,4 +188,9 @@ impl AppStatus {
         let errors = errors.flatten().map(|LastError { message, .. }| message);
         errors.chain(about_files).chain(&mut self.problems).chain(&mut self.dead_letters.last).chain([&mut self.appid])
     }
+}
+
+/// The figures are a plugin's, so their sum may not fit.
+fn total_lag(lags: &BTreeMap<String, u64>) -> u64 {
+    lags.values().fold(0, |sum, &lag| sum.saturating_add(lag))
 }

@@ -3,7 +3,7 @@
 use edgebus_core::report::{FileReport, FilesReport, LastError, SinkReport};
 use indicatif::HumanCount;
 
-use super::{AppStatus, Status};
+use super::{AppStatus, Status, total_lag};
 use crate::clock;
 use crate::output::{Findings, count, say, size, span};
 
@@ -43,8 +43,7 @@ fn print_app(app: &AppStatus, is_running: bool, findings: &mut Findings) {
         None => {}
     }
     for (source, lags) in &app.unread_records {
-        let (behind, rate) =
-            (lags.values().fold(0, |sum: u64, &lag| sum.saturating_add(lag)), app.buffer.read_bytes_per_second);
+        let (behind, rate) = (total_lag(lags), app.buffer.read_bytes_per_second);
         let text = format!("{} read", count(app.buffer.read_records, "record"))
             + &some(!lags.is_empty(), || format!("{} behind", HumanCount(behind)));
         findings
