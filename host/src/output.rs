@@ -10,6 +10,7 @@ use anstyle::AnsiColor;
 
 /// Replacing a shorter text would garble the output, and hide nothing that is hard to guess.
 const SECRET_BYTES_MIN: usize = 4;
+const EXCERPT_CHARS_MAX: usize = 4000;
 
 /// Each secret and what is shown for it, longest first.
 static SECRETS: RwLock<Vec<(String, String)>> = RwLock::new(Vec::new());
@@ -45,6 +46,15 @@ pub fn one_line(text: impl Display) -> String {
         if character.is_control() { line.extend(character.escape_default()) } else { line.push(character) }
     }
     line
+}
+
+/// The start of a record. It is masked before it is cut, so that no half of a secret is left.
+pub fn excerpt(bytes: &[u8]) -> String {
+    let text = mask(&String::from_utf8_lossy(bytes));
+    match text.char_indices().nth(EXCERPT_CHARS_MAX) {
+        Some((end, _)) => format!("{}... ({} bytes in all)", &text[..end], bytes.len()),
+        None => text,
+    }
 }
 
 pub fn say(text: impl Display) {

@@ -7,11 +7,10 @@ use clap::{Args, Subcommand};
 use edgebus_core::intake::{Choice, Fate, Sorted};
 use edgebus_core::store::letter_files::{self, Content, StoredLetter};
 
-use super::preview::brief;
 use super::{AppOption, Paths};
 use crate::control::{self, Request};
 use crate::data_dir::{self, DataDir, app_store};
-use crate::output::{self, Findings, count, mask, say};
+use crate::output::{self, Findings, count, excerpt, mask, say};
 use crate::pipeline::Pipeline;
 use crate::{collector, logging};
 
@@ -178,7 +177,7 @@ fn print_text(letter: &StoredLetter<'_>) {
     let StoredLetter { id, time, stage, file, offset, reason, .. } = letter;
     say(format_args!("{id} {time} {file}, offset {offset}"));
     say(format_args!("  set aside by the {stage}: {reason}"));
-    say(format_args!("  {}", brief(&letter.content.bytes().unwrap_or_default())));
+    say(format_args!("  {}", excerpt(&letter.content.bytes().unwrap_or_default())));
 }
 
 fn print_json(appid: &str, mut letter: StoredLetter<'_>) {

@@ -14,9 +14,9 @@ mod status;
 mod steer;
 mod update;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 pub use background::{restart, start, stop};
 pub use backlog::{Backlog, reset};
 use clap::Args;
@@ -104,4 +104,10 @@ impl Paths {
         let paths = ["--config".into(), self.config_path()?.into(), "--data-dir".into(), self.data_dir()?.into()];
         Ok(paths.into_iter().chain(from.map(|from| format!("--from={from}").into())).collect())
     }
+}
+
+fn readable_file(path: &Path) -> Result<PathBuf> {
+    let metadata = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(metadata.is_file(), "{} is not a file", path.display());
+    Ok(config::resolve_folder(path)?)
 }

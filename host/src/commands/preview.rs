@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use edgebus_core::chunk::Raw;
 use edgebus_core::store::dead_letters::Letter;
 use edgebus_core::tail::{FileSource, Pattern};
 
-use super::Paths;
+use super::{Paths, readable_file};
 use crate::config::{App, resolve_folder};
-use crate::output::{Findings, count, say};
+use crate::output::{Findings, count, excerpt, say};
 use crate::pipeline::Pipeline;
 use crate::status;
 use crate::trial::{Source, Summary, Trial, Verdict};
@@ -20,7 +20,6 @@ use crate::trial::{Source, Summary, Trial, Verdict};
 const RECORDS_SHOWN: u64 = 3;
 /// Of a source's, that is. A file that is named is tried to its end.
 const RECORDS_TRIED: u64 = 10_000;
-const CHARS_SHOWN_MAX: usize = 4000;
 
 #[derive(Args, Default)]
 pub struct Preview {
@@ -80,7 +79,7 @@ impl Preview {
             while trial.summary.records < shown_max && !raw.chunk.is_empty() {
                 let (one, rest) = (raw.chunk.slice(0..1), raw.chunk.slice(1..raw.chunk.len()));
                 say(format_args!("  {}, offset {}", one.origin.name, one.offsets[0]));
-                findings.add("    line", Ok(brief(one.records.get(0))));
+                findings.add("    line", Ok(excerpt(one.records.get(0))));
                 show(trial.judge(Raw { chunk: one, ..Raw::default() }, true)?, &mut places_seen, findings);
                 (raw.chunk, examples_shown) = (rest, trial.summary.examples.len());
             }
@@ -88,7 +87,7 @@ impl Preview {
         })?;
         for (file, letter) in &trial.summary.examples[examples_shown..] {
             say(format_args!("  {file}, offset {}", letter.offset));
-            findings.add("    record", Ok(brief(&letter.bytes)));
+            findings.add("    record", Ok(excerpt(&letter.bytes)));
             show_letter(letter, findings);
         }
         let Summary { records, set_aside, dropped, .. } = trial.summary;
@@ -124,12 +123,6 @@ fn reads(source: &FileSource, file: &Path) -> bool {
     })
 }
 
-pub fn readable_file(path: &Path) -> Result<PathBuf> {
-    let metadata = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(metadata.is_file(), "{} is not a file", path.display());
-    resolve_folder(path).map_err(Into::into)
-}
-
 /// Each place is shown only the first time.
 fn show(verdict: Verdict, places_seen: &mut BTreeSet<String>, findings: &mut Findings) {
     verdict
@@ -142,19 +135,10 @@ fn show(verdict: Verdict, places_seen: &mut BTreeSet<String>, findings: &mut Fin
         if places_seen.insert(request.place.clone()) {
             findings.add(&label, Ok(request.place));
         }
-        findings.add(&label, Ok(brief(&request.body)));
+        findings.add(&label, Ok(excerpt(&request.body)));
     }
 }
 
 fn show_letter(letter: &Letter, findings: &mut Findings) {
     findings.add("    set aside", Err(format!("by the {}: {}", letter.stage, letter.reason)));
-}
-
-/// Masked before it is cut, so that no half of a secret is left.
-pub fn brief(bytes: &[u8]) -> String {
-    let text = crate::output::mask(&String::from_utf8_lossy(bytes));
-    match text.char_indices().nth(CHARS_SHOWN_MAX) {
-        Some((end, _)) => format!("{}... ({} bytes in all)", &text[..end], bytes.len()),
-        None => text,
-    }
 }

@@ -11,8 +11,7 @@ use edgebus_core::store::dead_letters::Letter;
 
 use super::rig::Options;
 use crate::commands::Paths;
-use crate::commands::preview::brief;
-use crate::output::{Findings, count, mask, say};
+use crate::output::{Findings, count, excerpt, mask, say};
 use crate::trial::Trial;
 
 const DIFFERENCES_SHOWN: usize = 10;
@@ -94,7 +93,7 @@ fn compare(output: &str, path: &Path) -> Result<ExitCode> {
     let different: Vec<_> = (0..lines).filter(|&index| expected.get(index) != found.get(index)).collect();
     let mut findings = Findings::default();
     for &index in different.iter().take(DIFFERENCES_SHOWN) {
-        let shown = |lines: &[&str]| lines.get(index).map_or("nothing".to_owned(), |line| brief(line.as_bytes()));
+        let shown = |lines: &[&str]| lines.get(index).map_or("nothing".to_owned(), |line| excerpt(line.as_bytes()));
         say(format_args!("{}:{}", path.display(), index + 1));
         findings.add("  expected", Ok(shown(&expected)));
         findings.add("  found", Err(shown(&found)));

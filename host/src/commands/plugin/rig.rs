@@ -9,7 +9,7 @@ use edgebus_core::tail::{FileSource, Pattern};
 use serde_json::Value;
 
 use super::Subject;
-use crate::commands::preview::readable_file;
+use crate::commands::readable_file;
 use crate::config::{App, Component, Config, PluginConfig};
 use crate::pipeline::Pipeline;
 use crate::plugins::{Outline, Runtime, SinkPlugin, SourcePlugin, StageKind, StartError, WasmStage};
