@@ -62,7 +62,8 @@ impl Metadata {
     }
 }
 
-/// A number of bytes, written bare or like "250MB".
+/// A number of bytes, written bare or like "250MB". The SDK's `Quantity` gives a `usize`, which in
+/// WebAssembly ends below [`SIZE_MAX`].
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "serde_json::Value")]
 pub struct Size(pub u64);

@@ -12,10 +12,8 @@ mod batch;
 mod ddl;
 mod encode;
 mod layout;
-mod parquet;
 mod partition;
 mod rolling;
-mod sequence_file;
 mod shape;
 mod sink;
 mod spooled;
@@ -24,8 +22,8 @@ mod url;
 
 pub use layout::{Compression, Defaults, Format, LayoutSettings, Metadata, PartitionTime, Size};
 pub use sink::Lake;
-pub use store::{Failure, Leftover, Location, Object, Remember, Root, Store};
-pub use url::{Authority, encode_path, encode_value, excerpt, split_url};
+pub use store::{Failure, Leftover, Location, Object, Remember, Root, Store, excerpt};
+pub use url::{Authority, encode_path, encode_value, split_url};
 
 #[doc(hidden)]
 pub use edgebus_columns::Schema;

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Defaults;
 
+const EXCERPT_CHARS_MAX: usize = 300;
+
 pub trait Store: Plugin {
     const DEFAULTS: Defaults;
 
@@ -86,4 +88,10 @@ impl From<String> for Failure {
     fn from(reason: String) -> Failure {
         Failure::Passing(reason)
     }
+}
+
+/// The start of a server's message, fit for the log.
+pub fn excerpt(message: &str) -> String {
+    let line = message.trim().lines().next().unwrap_or_default();
+    line.chars().filter(|letter| !letter.is_control()).take(EXCERPT_CHARS_MAX).collect()
 }

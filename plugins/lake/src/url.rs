@@ -10,7 +10,6 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 const RESERVED_IN_PATH: &AsciiSet = &RESERVED.remove(b'/');
 /// With the partition and the name, this keeps a key under S3's 1,024 bytes.
 const FOLDER_BYTES_MAX: usize = 256;
-const EXCERPT_CHARS_MAX: usize = 300;
 
 pub fn encode_path(path: &str) -> impl fmt::Display {
     utf8_percent_encode(path, RESERVED_IN_PATH)
@@ -18,12 +17,6 @@ pub fn encode_path(path: &str) -> impl fmt::Display {
 
 pub fn encode_value(value: &str) -> impl fmt::Display {
     utf8_percent_encode(value, RESERVED)
-}
-
-/// The start of a server's message, fit for the log.
-pub fn excerpt(message: &str) -> String {
-    let line = message.trim().lines().next().unwrap_or_default();
-    line.chars().filter(|letter| !letter.is_control()).take(EXCERPT_CHARS_MAX).collect()
 }
 
 /// The scheme in lower case, the authority, and the folder as [`Root`](crate::Root) has it.

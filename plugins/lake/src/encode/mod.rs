@@ -1,12 +1,14 @@
 //! From an object's records to its bytes.
 
+mod parquet;
+mod sequence_file;
+
 use std::io::{self, Write};
 
 use edgebus_sdk::http::{self, Body, FinishedBody};
 
 use crate::layout::{Compression, Format, Layout};
 use crate::spooled::Spooled;
-use crate::{parquet, sequence_file};
 
 /// Parquet hands over whole pages, which need not be copied whole.
 const WRITE_BYTES_MAX: usize = 64 << 10;
