@@ -25,14 +25,16 @@ pub struct Member<'a> {
     seat: Seat,
     must_rejoin: bool,
     heartbeat_due: Duration,
-    /// For the leader: all members' topics, and the partitions that it shared out.
-    led: (Vec<String>, Vec<Partition>),
+    /// Those of all members. Empty unless it is the leader.
+    led_topics: Vec<String>,
+    /// What it has shared out as the leader.
+    led_partitions: Vec<Partition>,
 }
 
 impl<'a> Member<'a> {
     pub fn new(source: &'a KafkaSource) -> Member<'a> {
-        let (seat, heartbeat_due, led) = Default::default();
-        Member { source, link: None, seat, must_rejoin: true, heartbeat_due, led }
+        let (seat, heartbeat_due, led_topics, led_partitions) = Default::default();
+        Member { source, link: None, seat, must_rejoin: true, heartbeat_due, led_topics, led_partitions }
     }
 
     pub fn must_rejoin(&self) -> bool {
@@ -46,12 +48,12 @@ impl<'a> Member<'a> {
 
     /// The topics whose partitions it has to know.
     pub fn topics(&self) -> &[String] {
-        if self.led.0.is_empty() { &self.source.topics } else { &self.led.0 }
+        if self.led_topics.is_empty() { &self.source.topics } else { &self.led_topics }
     }
 
     /// A leader starts a rebalance when partitions come or go.
     pub fn notice_changes(&mut self, cluster: &Cluster) {
-        self.must_rejoin |= cluster.partitions(&self.led.0) != self.led.1;
+        self.must_rejoin |= cluster.partitions(&self.led_topics) != self.led_partitions;
     }
 
     /// Runs `request` on the coordinator's connection, and draws the consequences of its failure.
@@ -137,16 +139,16 @@ impl<'a> Member<'a> {
         let mut topics: Vec<_> = members.iter().flat_map(|member| member.topics.clone()).collect();
         topics.sort();
         topics.dedup();
-        self.led.0 = topics;
+        self.led_topics = topics;
         cluster.refresh(self.topics(), false)?;
-        self.led.1 = cluster.partitions(&self.led.0);
+        self.led_partitions = cluster.partitions(&self.led_topics);
         let split = assignment::split_topic(members).map(|topic| {
             format!(
                 "several APPIDs read topic {topic} in this group, so each gets only a part; give each its own `group`"
             )
         });
         intake::set_problem(&format!("group {}", self.source.group), split.as_deref());
-        Ok(assignment::share_out(&self.led.1, members).iter().map(|share| assignment::encode(share)).collect())
+        Ok(assignment::share_out(&self.led_partitions, members).iter().map(|share| assignment::encode(share)).collect())
     }
 
     /// Spares the others the wait for its session to time out.

@@ -244,7 +244,7 @@ impl<'a> Consumer<'a> {
     }
 }
 
-/// Counts a setback, reports it if it is not the first, and gives the time to wait.
+/// Counts a setback, reports it if it is lasting or past the quiet ones, and gives the time to wait.
 fn back_off(name: &str, setbacks: &mut u32, failure: &Failure) -> Duration {
     *setbacks = setbacks.saturating_add(1);
     if *setbacks > SETBACKS_QUIET || failure.is_lasting {
