@@ -1,5 +1,6 @@
 //! The docs' examples against MinIO, with the answers of real query engines as the proof.
 
+use edgebus_tests::docs::example;
 use edgebus_tests::hdfs::Hdfs;
 use edgebus_tests::lake::{Engine, Minio, statements};
 use edgebus_tests::site::Site;
@@ -7,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::*;
 
-const DATABEND_PAGE: &str = include_str!("../../../../docs/s3-databend.md");
-const HIVE_PAGE: &str = include_str!("../../../../docs/hive-partitions.md");
+const DATABEND_PAGE: &str = "s3-databend.md";
+const HIVE_PAGE: &str = "hive-partitions.md";
 const HIVE_BUCKET: &str = "mybucket-1250000000";
 /// Every type, a number that a double would round, keys that need quotes, and a value that fits no column.
 const RICH_LINES: &str = r##"{"user_id":9007199254740993,"event":"深 \"a\"","timestamp":"2024-12-07T20:00:00.25Z","amount":1.5,"is_vip":true,"tags":["a",null],"order":{"id":7},"te":{"#os":"iOS"}}
@@ -17,11 +18,16 @@ const RICH_LINES: &str = r##"{"user_id":9007199254740993,"event":"深 \"a\"","ti
 
 /// `more` is further lines for the sink.
 fn hive_site(minio: &Minio, folder: &str, more: &str) -> Site {
-    let config = examples(HIVE_PAGE, "toml")[0].replace("https://cos.ap-guangzhou.myqcloud.com", &minio.endpoint());
-    let site = site_with(&(config.replace("/logs/\"", &format!("/{folder}/\"")) + more));
+    let (endpoint, folder) = (minio.endpoint(), format!("/{folder}/\""));
+    let stand_ins = [("https://cos.ap-guangzhou.myqcloud.com", &*endpoint), ("/logs/\"", &*folder)];
+    let site = site_with(&(example(HIVE_PAGE, "toml", 0, &stand_ins) + more));
     site.write("a.log", RICH_LINES.to_owned() + &lines(0..3000));
     run_once(&site);
     site
+}
+
+fn parquet_settings() -> String {
+    example(HIVE_PAGE, "toml", 1, &[])
 }
 
 fn days() -> Value {
@@ -32,9 +38,9 @@ fn days() -> Value {
 #[ignore = "needs MinIO and Databend"]
 fn databend_loads_exactly_the_rows_written() {
     let minio = Minio::with_bucket("mybucket");
-    let page = DATABEND_PAGE.replace("http://127.0.0.1:9000", &minio.endpoint());
-    let (site, databend) = (site_with(examples(&page, "toml")[0]), Engine::start("databend", &minio.endpoint()));
-    let script = statements(examples(&page, "sql")[0]);
+    let block = |language| example(DATABEND_PAGE, language, 0, &[("http://127.0.0.1:9000", &minio.endpoint())]);
+    let (site, databend) = (site_with(&block("toml")), Engine::start("databend", &minio.endpoint()));
+    let script = statements(&block("sql"));
     let (copy, setup) = script.split_last().unwrap();
     setup.iter().for_each(|statement| drop(databend.run(statement.as_str())));
     run(&site, "server").says(0, &["takes uploads", "can be removed"]);
@@ -65,7 +71,7 @@ fn databend_loads_exactly_the_rows_written() {
 fn databend_runs_the_printed_statements() {
     let minio = Minio::with_bucket(HIVE_BUCKET);
     let databend = Engine::start("databend", &minio.endpoint());
-    for (table, more) in [("plain", ""), ("wrapped", "wrap = 'log'"), ("typed", examples(HIVE_PAGE, "toml")[1])] {
+    for (table, more) in [("plain", ""), ("wrapped", "wrap = 'log'"), ("typed", &parquet_settings())] {
         for statement in ddl(&hive_site(&minio, table, &format!("region = 'us-east-1'\n{more}")), "databend", table) {
             match statement.contains(" TASK ") {
                 // The embedded engine parses these, but has no scheduler.
@@ -84,12 +90,12 @@ fn databend_runs_the_printed_statements() {
 fn spark_runs_the_printed_statements_and_counts_each_day() {
     let minio = Minio::with_bucket(HIVE_BUCKET);
     let (spark, hdfs) = (Engine::start("spark", &minio.endpoint()), Hdfs::start());
-    let query = statements(examples(HIVE_PAGE, "sql")[0]).remove(0);
+    let query = statements(&example(HIVE_PAGE, "sql", 0, &[])).remove(0);
     let count_days = |site: &Site, dialect: &str, table: &str| {
         ddl(site, dialect, table).into_iter().for_each(|statement| drop(spark.run(statement)));
         spark.run(query.replace("logs", table))
     };
-    let (json, parquet) = (hive_site(&minio, "logs", ""), hive_site(&minio, "typed", examples(HIVE_PAGE, "toml")[1]));
+    let (json, parquet) = (hive_site(&minio, "logs", ""), hive_site(&minio, "typed", &parquet_settings()));
     for (site, dialect, table) in [
         (&json, "hive", "logs"),
         (&json, "spark", "own"),
@@ -127,8 +133,7 @@ fn spark_runs_the_printed_statements_and_counts_each_day() {
 fn duckdb_reads_parquet_with_the_right_types() {
     let minio = Minio::with_bucket(HIVE_BUCKET);
     let duckdb = Engine::start("duckdb", &minio.endpoint());
-    let formats = [("typed", examples(HIVE_PAGE, "toml")[1]), ("plain", "")];
-    for (table, more) in formats {
+    for (table, more) in [("typed", &*parquet_settings()), ("plain", "")] {
         // DuckDB would download its S3 extension, so it reads a copy of the bucket and gets no secret.
         let view = ddl(&hive_site(&minio, table, more), "duckdb", table).remove(1);
         duckdb.run(view.replace(&format!("s3://{HIVE_BUCKET}"), minio.mirror().0.to_str().unwrap()));

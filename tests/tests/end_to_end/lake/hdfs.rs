@@ -1,12 +1,11 @@
 //! Against a real HDFS.
 
+use edgebus_tests::docs::example;
 use edgebus_tests::eventually;
 use edgebus_tests::hdfs::Hdfs;
 use edgebus_tests::lake::text_of;
 
 use super::*;
-
-const PAGE: &str = include_str!("../../../../docs/hdfs.md");
 
 /// Of the finished files.
 pub fn texts(hdfs: &Hdfs, folder: &str) -> Vec<String> {
@@ -18,9 +17,9 @@ pub fn texts(hdfs: &Hdfs, folder: &str) -> Vec<String> {
 #[ignore = "needs HDFS"]
 fn hadoop_reads_the_sequence_files_and_the_text() {
     let hdfs = Hdfs::start();
-    let example = examples(PAGE, "toml")[0].replace("9870", &hdfs.namenodes[0].http.to_string());
+    let documented = example("hdfs.md", "toml", 0, &[("9870", &hdfs.namenodes[0].http.to_string())]);
     let (site, events) =
-        (site_with(&example), Vec::from_iter((0..25_000).map(|seq| format!("{seq:05} \"深\" {seq:30}"))));
+        (site_with(&documented), Vec::from_iter((0..25_000).map(|seq| format!("{seq:05} \"深\" {seq:30}"))));
     run(&site, "server").says(0, &["active namenode", "can be written"]);
     site.write("a.log", events.join("\n") + "\n");
     let began_ms = jiff::Timestamp::now().as_millisecond();
@@ -35,7 +34,7 @@ fn hadoop_reads_the_sequence_files_and_the_text() {
     assert!(keys.iter().all(|key| (began_ms..=jiff::Timestamp::now().as_millisecond()).contains(key)));
 
     hdfs.ask("protect /flume/events");
-    site.write_config("edgebus.toml", &example.replace("\"flume\"", "'guest'"));
+    site.write_config("edgebus.toml", &documented.replace("\"flume\"", "'guest'"));
     assert!(run(&site, "server").problems()[0].contains("AccessControlException"));
 
     let rest = "format = 'ndjson'\ncompression = 'gzip'\npartition = 'k=%{k}'";

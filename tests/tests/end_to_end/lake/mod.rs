@@ -19,11 +19,6 @@ use edgebus_tests::lake::{KEYS, statements};
 use edgebus_tests::receiver::{Receiver, seq};
 use edgebus_tests::site::{Ran, Site, assert_same};
 
-/// The blocks of this language on a page of the docs.
-fn examples<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)).collect()
-}
-
 /// The files of a new data folder with both sinks compiled, which takes seconds.
 static COMPILED: LazyLock<Vec<(PathBuf, Vec<u8>)>> = LazyLock::new(|| {
     let (site, hdfs) = (Site::with(Receiver::start()), "[app.game.sink.hdfs]\nuse = 'hdfs'\nurl = 'hdfs://127.0.0.1/'");
