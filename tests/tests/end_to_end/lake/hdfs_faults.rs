@@ -82,19 +82,24 @@ struct Cluster {
 impl Cluster {
     /// Its first namenode stands by. Ten records wait.
     fn start(faults: &[(&'static str, Fault)], rest: &str) -> Cluster {
+        Cluster::behind("StandbyException", faults, rest)
+    }
+
+    /// Its first namenode answers every request with the exception `refusal`.
+    fn behind(refusal: &'static str, faults: &[(&'static str, Fault)], rest: &str) -> Cluster {
         let state = Arc::new(Mutex::new(State { faults: faults.iter().copied().collect(), ..State::default() }));
         let shared = state.clone();
-        let standby = Server::http(None, |_, _| Ok(Answer::Send(exception(403, "StandbyException", ""))));
+        let first = Server::http(None, move |_, _| Ok(Answer::Send(exception(403, refusal, ""))));
         let active = Server::http(None, move |head, body| {
             let body = std::io::read_to_string(body)?;
             Ok(shared.lock().unwrap().answer(head, body))
         });
         let site = site_with(&config(&format!(
             "use = 'hdfs'\nurl = 'hdfs://prod/logs'\nnamenodes = ['{}', '{}']\nformat = 'ndjson'\ninterval = '50ms'\n{rest}",
-            standby.address, active.address
+            first.address, active.address
         )));
         site.write("a.log", lines(0..10));
-        Cluster { state, site, _namenodes: [standby, active] }
+        Cluster { state, site, _namenodes: [first, active] }
     }
 
     fn await_faults(&self) {
@@ -141,6 +146,22 @@ fn a_rename_that_is_refused_or_unconfirmed_leaves_one_file() {
     let standby = Fault::Exception("StandbyException");
     let faults = [("DATA", standby), ("RENAME", Fault::False), ("RENAME", Fault::LoseAnswer), ("RENAME", Fault::False)];
     Cluster::start(&faults, "").deliver();
+}
+
+#[test]
+fn a_namenode_that_is_starting_is_passed_over() {
+    Cluster::behind("RetriableException", &[], "").deliver();
+}
+
+#[test]
+fn a_denial_after_an_unconfirmed_rename_does_not_hold_up_the_stored_batch() {
+    let faults = [("RENAME", Fault::LoseAnswer), ("CREATE", Fault::Exception("AccessControlException"))];
+    let cluster = Cluster::start(&faults, "");
+    cluster.deliver();
+    // A batch that was still owed would be written now.
+    run_once(&cluster.site);
+    let targets = &cluster.state.lock().unwrap().targets;
+    assert_eq!(targets.iter().filter(|target| target.contains("op=DATA")).count(), 1, "{targets:?}");
 }
 
 #[test]
