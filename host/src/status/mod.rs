@@ -3,6 +3,7 @@
 
 mod files;
 mod letters;
+mod prometheus;
 mod text;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use edgebus_core::intake::Intake;
 use edgebus_core::report::{BufferReport, FilesReport, LastError, seconds_left};
 pub use files::look_at;
 pub use letters::{LetterCounter, Letters};
+pub use prometheus::exposition;
 use serde::{Deserialize, Serialize};
 pub use text::print;
 
@@ -83,10 +85,8 @@ impl Status {
     /// For when no collector is running.
     pub fn of_stored(config: &Config, data_dir: &Path, files_max: usize) -> Result<Status> {
         let mut appids: Vec<_> = config.apps.iter().map(|app| app.id.clone()).collect();
-        appids.extend(data_dir::appids(data_dir)?.into_iter().filter(|appid| config.apps_named(Some(appid)).is_err()));
-        let stored = |appid: &String| {
-            AppStatus::of_stored(data_dir, appid, config.apps.iter().find(|app| app.id == *appid), files_max)
-        };
+        appids.extend(data_dir::appids(data_dir)?.into_iter().filter(|appid| config.app(appid).is_none()));
+        let stored = |appid: &String| AppStatus::of_stored(data_dir, appid, config.app(appid), files_max);
         let apps = logging::silently(|| appids.iter().map(stored).collect());
         Ok(Status::new(None, config.path(), data_dir, apps, &mut LetterCounter::default()))
     }
@@ -188,4 +188,9 @@ impl AppStatus {
         let errors = errors.flatten().map(|LastError { message, .. }| message);
         errors.chain(about_files).chain(&mut self.problems).chain(&mut self.dead_letters.last).chain([&mut self.appid])
     }
+}
+
+/// The figures are a plugin's, so their sum may not fit.
+fn total_lag(lags: &BTreeMap<String, u64>) -> u64 {
+    lags.values().fold(0, |sum, &lag| sum.saturating_add(lag))
 }
