@@ -16,7 +16,7 @@ use crate::os::{SystemDisk, SystemFile};
 const BLOCK_BYTES: usize = 128 << 10;
 /// What may stay in memory while the disk is full. Deliveries are what makes room on it.
 const UNSPILLED_BYTES_MAX: usize = 8 << 20;
-/// Level 1 sends an eighth more; level 3 costs half as much again for a twelfth less.
+/// Level 1 sends two fifths more; level 3 costs a third more for a twentieth less.
 const GZIP_LEVEL: u32 = 2;
 /// Snappy never refers further back than this, so blocks of this size can be joined.
 const SNAPPY_BLOCK_BYTES: usize = 64 << 10;

@@ -70,7 +70,8 @@ fn build_modules(
         .args(selection)
         .arg("--target-dir")
         .arg(target_dir)
-        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128")
+        // LLVM's pairing of 64-bit sums into vectors makes slower machine code of them.
+        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128\x1f-Cno-vectorize-slp")
         // Set when a build script runs under `cargo clippy`.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .stderr(Stdio::inherit())

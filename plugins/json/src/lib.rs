@@ -1,6 +1,6 @@
 //! The `json` parser: passes on each line that is one JSON object, byte for byte.
 
-use edgebus_record::{FieldPath, may_have_key, objects_in, text};
+use edgebus_record::{FieldPath, KeySearch, as_text, objects_in};
 use edgebus_sdk::{Output, Parser, Plugin, Record, Reject, SettingsError};
 use edgebus_time::{EventTime, Reading, Unreadable, offset_of_hours};
 
@@ -15,7 +15,7 @@ pub struct Json {
     time: Option<EventTime>,
     time_field: Option<FieldPath>,
     /// TE's `#time` is on the clock that this field describes.
-    offset_field: Option<FieldPath>,
+    offset_field: Option<(FieldPath, KeySearch)>,
 }
 
 impl Plugin for Json {
@@ -30,7 +30,8 @@ impl Plugin for Json {
             split_arrays: settings.split_arrays.unwrap_or(false),
             time: EventTime::if_located(time)?,
             time_field: path(time.field)?,
-            offset_field: path((time.field == Some("#time")).then_some("#zone_offset"))?,
+            offset_field: path((time.field == Some("#time")).then_some("#zone_offset"))?
+                .zip(Some(KeySearch::new("#zone_offset"))),
         })
     }
 }
@@ -82,14 +83,14 @@ impl Json {
 fn read_field(
     time: &mut EventTime,
     field: &FieldPath,
-    offset_field: Option<&FieldPath>,
+    offset_field: Option<&(FieldPath, KeySearch)>,
     record: &[u8],
 ) -> Result<Reading, Unreadable> {
     let value = field.value(record).filter(|value| *value != b"null").ok_or(Unreadable::Missing)?;
-    let reading = time.read(text(value).as_deref().unwrap_or(value))?;
+    let reading = time.read(&as_text(value))?;
     let own_offset = || {
-        let hours = offset_field.filter(|field| may_have_key(record, field.name().as_bytes()))?.value(record)?;
-        offset_of_hours(text(hours).as_deref().unwrap_or(hours))
+        let hours = offset_field.filter(|(_, search)| search.may_be_in(record))?.0.value(record)?;
+        offset_of_hours(&as_text(hours))
     };
     Ok(Reading { offset: reading.offset.or_else(own_offset), ..reading })
 }
@@ -165,7 +166,7 @@ mod tests {
             ("[{}{}]", Err("after byte 3")),
             ("[{},]", Err("after byte 3")),
             (r#"[{},{"a":"#, Err("after byte 3")),
-            (r#"[{},{"a":01}]"#, Err("item 2 of the array: not JSON: malformed number")),
+            (r#"[{},{"a":01}]"#, Err("item 2 of the array: not JSON: invalid number")),
         ] {
             match (parse(&mut json, line), expected) {
                 (Ok(records), Ok(expected)) => assert_eq!(records, expected),
@@ -187,8 +188,8 @@ mod tests {
             (br#"{"a":1"#, "cut short at byte 7"),
             (br#"{"a":NaN}"#, "NaN or Infinity, which JSON does not have, at byte 6"),
             (br#"{"a":-Infinity}"#, "NaN or Infinity"),
-            (br#"{"a":1}{"b":2}"#, "text after the object at byte 8"),
-            (br#"{"a":01}"#, "malformed number at byte 6"),
+            (br#"{"a":1}{"b":2}"#, "trailing characters at byte 8"),
+            (br#"{"a":01}"#, "invalid number at byte 7"),
             (b"{\"a\":\"caf\xe9\"}", "invalid UTF-8 at byte 10 of the record; set the source's `encoding`"),
             (b"{\0\"\0a\0", "`encoding`"),
         ];

@@ -9,7 +9,7 @@ use std::time::Duration;
 use edgebus_kafka::batch::{Codec, Message, OVERHEAD_BYTES_MAX, RECORD_OVERHEAD_BYTES_MAX};
 use edgebus_kafka::headers::Headers;
 use edgebus_kafka::{Cluster, Code, topic_name};
-use edgebus_record::{FieldPath, te, text};
+use edgebus_record::{FieldPath, as_text, te};
 use edgebus_sdk::{Batch, Batching, Finding, Order, Outcome, Plugin, Quantity, Record, Reject, SettingsError, Sink};
 use serde::{Deserialize, Serialize};
 
@@ -85,7 +85,7 @@ impl Sink for KafkaSink {
     fn add(&mut self, request: &mut Request, record: Record<'_>) -> Result<Order, Reject> {
         let value = record.bytes();
         let key = request.key_field.as_ref().and_then(|field| field.value(value)).filter(|key| *key != b"null");
-        let key = key.map(|key| text(key).unwrap_or(key.into()));
+        let key = key.map(as_text);
         let (size, limit) = (value.len() + key.as_deref().map_or(0, <[u8]>::len), self.message_bytes_max);
         if size + OVERHEAD_BYTES_MAX > limit {
             return Err(format!(

@@ -3,10 +3,13 @@
 mod facts;
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use edgebus_record::te::{Operation, TopKey};
-use edgebus_record::{Malformed, may_have_key, members, text};
+use edgebus_record::{KeySearch, Malformed, members, text};
 use edgebus_sdk::{Enricher, Output, Plugin, Record, Reject, SettingsError, pipeline};
+use memchr::memchr;
+use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -29,6 +32,7 @@ pub struct Settings {
 
 struct Label {
     name: String,
+    search: KeySearch,
     /// `"name":value`
     member: Vec<u8>,
     /// Where the value starts in `member`.
@@ -117,6 +121,17 @@ impl Enricher for Labels {
     }
 }
 
+/// Where `properties` starts, if that is the first object in a `track` event and has members. Up to there every
+/// key is at the top level, and a quote after a comma cannot be inside a string.
+#[inline(always)]
+fn event_properties(record: &[u8]) -> Option<usize> {
+    const TRACK: &[u8; 16] = br##","#type":"track""##;
+    static LATER_TRACK: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(TRACK));
+    let (head, rest) = record.split_at(1 + memchr(b'{', record.get(1..)?)?);
+    let is_track = || head[1..].first_chunk::<15>() == TRACK.last_chunk() || LATER_TRACK.find(head).is_some();
+    (head.last_chunk() == Some(br#","properties":"#) && rest.get(1) == Some(&b'"') && is_track()).then_some(head.len())
+}
+
 /// Where all the labels go, side by side.
 enum Place {
     Before(usize),
@@ -135,7 +150,15 @@ impl Labels {
         self.has_facts |= fact.is_some();
         let member = format!("{}:{value}", Value::from(name)).into_bytes();
         let (value_start, top_key) = (member.len() - value.len(), TopKey::of(name.as_bytes()));
-        self.labels.push(Label { name: name.to_owned(), member, value_start, fact, top_key, wanted: true });
+        self.labels.push(Label {
+            name: name.to_owned(),
+            search: KeySearch::new(name),
+            member,
+            value_start,
+            fact,
+            top_key,
+            wanted: true,
+        });
         Ok(())
     }
 
@@ -187,35 +210,36 @@ impl Labels {
 
     /// The usual cases, settled without visiting each field: an event with properties, or a flat
     /// record, that has none of the labels.
-    #[inline]
+    #[inline(never)]
     fn place_for_all(&self, record: &[u8]) -> Option<Place> {
-        let (mut top_level, mut is_event) = (members(record), None);
-        let start = loop {
-            if let Some(start) = top_level.peek_value(b"\"properties\"") {
-                break start;
-            }
-            let member = top_level.next()?.ok()?;
+        if let Some(start) = event_properties(record) {
+            return self.are_new_to(&record[start..]).then_some(Place::Before(start + 1));
+        }
+        let mut is_event = None;
+        for member in members(record) {
+            let member = member.ok()?;
             match TopKey::of(&member.key()) {
                 Some(TopKey::Type) => is_event = Some(member.value() == b"\"track\""),
                 Some(TopKey::Properties) => return None,
                 Some(_) => {}
                 None => return self.all_fit_flat(&record[member.range().start..], is_event).then_some(Place::End),
             }
-        };
-        (is_event == Some(true) && record[start..].starts_with(b"{\"") && self.are_new_to(&record[start..]))
-            .then_some(Place::Before(start + 1))
+        }
+        None
     }
 
     /// `rest` starts at the first key that is not one of TE's.
     #[inline(never)]
     fn all_fit_flat(&self, rest: &[u8], is_event: Option<bool>) -> bool {
-        let is_untyped = || self.default_operation.is_none() && !may_have_key(rest, b"#type");
-        self.are_new_to(rest) && is_event.unwrap_or_else(is_untyped) && !may_have_key(rest, b"properties")
+        static TYPE: LazyLock<KeySearch> = LazyLock::new(|| KeySearch::new("#type"));
+        static PROPERTIES: LazyLock<KeySearch> = LazyLock::new(|| KeySearch::new("properties"));
+        let is_untyped = || self.default_operation.is_none() && !TYPE.may_be_in(rest);
+        self.are_new_to(rest) && is_event.unwrap_or_else(is_untyped) && !PROPERTIES.may_be_in(rest)
     }
 
     #[inline(always)]
     fn are_new_to(&self, fields: &[u8]) -> bool {
-        self.labels.iter().all(|label| label.top_key.is_none() && !may_have_key(fields, label.name.as_bytes()))
+        self.labels.iter().all(|label| label.top_key.is_none() && !label.search.may_be_in(fields))
     }
 
     fn write_chosen(&self, out: &mut Vec<u8>, record: &[u8], properties: Option<Range<usize>>) {
@@ -313,6 +337,16 @@ mod tests {
             "{'properties':{'a':1.10,'site':'e7'},'#type':'track'}",
         );
         check(SITE, "{'#type':'track','properties':{'a':1}}", "{'#type':'track','properties':{'site':'e7','a':1}}");
+        check(
+            SITE,
+            "{'a':1,'#type':'track','properties':{'b':1}}",
+            "{'a':1,'#type':'track','properties':{'site':'e7','b':1}}",
+        );
+        check(
+            SITE,
+            "{'#type':'track','a':{'b':1,'properties':{'c':1}}}",
+            "{'#type':'track','a':{'b':1,'properties':{'c':1}},'site':'e7'}",
+        );
         check(SITE, "{'properties': { } }", "{'properties': { 'site':'e7'} }");
         check(SITE, "{'a':1,'properties':{}}", "{'a':1,'properties':{'site':'e7'}}");
         check(SITE, "{'properties':null}", "{'properties':{'site':'e7'}}");

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use edgebus_record::{FieldPath, text};
+use edgebus_record::{FieldPath, as_text};
 use edgebus_sdk::SettingsError;
 use edgebus_time::Zone;
 use jiff::Timestamp;
@@ -199,7 +199,7 @@ impl Partitioner {
 fn value<'a>(field: &FieldPath, record: &'a [u8]) -> Cow<'a, [u8]> {
     match field.value(record) {
         None | Some(b"null" | b"\"\"") => NO_VALUE.as_bytes().into(),
-        Some(value) => text(value).unwrap_or(value.into()),
+        Some(value) => as_text(value),
     }
 }
 

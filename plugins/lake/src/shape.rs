@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Write;
 
-use edgebus_record::{FieldPath, may_have_key, members, push_string, text};
+use edgebus_record::{FieldPath, KeySearch, as_text, members, push_string};
 use edgebus_sdk::SettingsError;
 
 use crate::layout::{Layout, Metadata};
@@ -16,7 +16,7 @@ pub struct Shape {
     field: Option<FieldPath>,
     /// The start of the object around the record.
     wrapper: Option<String>,
-    metadata: Vec<Metadata>,
+    metadata: Vec<(Metadata, KeySearch)>,
     hostname: String,
 }
 
@@ -27,7 +27,7 @@ impl Shape {
         Ok(Shape {
             field: field.map_err(|why| SettingsError::new("field", why))?,
             wrapper: layout.wrap.as_deref().map(|key| format!("{{{}:", quoted(key))),
-            metadata: layout.metadata.clone(),
+            metadata: layout.metadata.iter().map(|&field| (field, KeySearch::new(field.name()))).collect(),
             hostname: quoted(&layout.hostname),
         })
     }
@@ -39,7 +39,7 @@ impl Shape {
             Metadata::Source => self.hostname.len(),
             Metadata::Timestamp => TIMESTAMP_DIGITS,
         };
-        let added = self.metadata.iter().map(|&field| ",\"\":".len() + field.name().len() + value_bytes(field));
+        let added = self.metadata.iter().map(|&(field, _)| ",\"\":".len() + field.name().len() + value_bytes(field));
         (added.sum::<usize>() + self.wrapper.as_ref().map_or(0, |start| start.len() + "}".len()) + "\n".len()) as u32
     }
 
@@ -48,7 +48,7 @@ impl Shape {
     pub fn select<'a>(&self, record: &'a [u8]) -> Result<Cow<'a, [u8]>, String> {
         let Some(field) = &self.field else { return Ok(record.trim_ascii().into()) };
         match field.value(record) {
-            Some(value) => Ok(text(value).unwrap_or(value.into())),
+            Some(value) => Ok(as_text(value)),
             None => Err(format!("it has no field `{}`, which the setting `field` says to write", field.name())),
         }
     }
@@ -68,8 +68,8 @@ impl Shape {
         if self.wrapper.is_some() {
             out.push(b'}');
         }
-        for &field in &self.metadata {
-            if self.wrapper.is_some() || !has_key(selected, field.name().as_bytes()) {
+        for &(field, ref search) in &self.metadata {
+            if self.wrapper.is_some() || !(search.may_be_in(selected) && has_key(selected, field.name().as_bytes())) {
                 self.add_member(field, origin, time_us, out);
             }
         }
@@ -93,7 +93,7 @@ impl Shape {
 }
 
 fn has_key(record: &[u8], key: &[u8]) -> bool {
-    may_have_key(record, key) && members(record).flatten().any(|member| *member.key() == *key)
+    members(record).flatten().any(|member| *member.key() == *key)
 }
 
 #[cfg(test)]

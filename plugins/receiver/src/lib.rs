@@ -80,8 +80,9 @@ impl Sink for Receiver {
     }
 
     fn add(&mut self, request: &mut Request, record: Record<'_>) -> Result<Order, Reject> {
-        let fields = Fields::of(record.bytes())?;
-        if request.plan.shape.te_format {
+        let te_format = request.plan.shape.te_format;
+        let fields = if te_format { Fields::of(record.bytes()) } else { Fields::of_unshaped(record.bytes()) }?;
+        if te_format {
             rules::check(&fields)?;
         }
         let out = request.body.buffer();

@@ -2,7 +2,7 @@
 //! on the project's settings and history, so they are left to the receiver.
 
 use edgebus_record::te::{Operation, TopKey, is_order_sensitive};
-use edgebus_record::text;
+use edgebus_record::{Stops, text};
 use edgebus_sdk::Order;
 
 use crate::shape::Fields;
@@ -17,7 +17,7 @@ pub fn check(fields: &Fields<'_>) -> Result<(), String> {
     let Some(operation) = fields.operation else {
         return broken(fields, "#type", TopKey::Type, TYPE_RULE);
     };
-    if !fields.get(TopKey::Time).and_then(text).is_some_and(|time| is_time(&time)) {
+    if !is_text_that(is_time, fields, TopKey::Time) {
         return broken(
             fields,
             "#time",
@@ -34,7 +34,7 @@ pub fn check(fields: &Fields<'_>) -> Result<(), String> {
         }
     }
     let is_event = matches!(operation, Operation::Track | Operation::ChangeEvent);
-    if is_event && !fields.get(TopKey::EventName).and_then(text).is_some_and(|name| is_event_name(&name)) {
+    if is_event && !is_text_that(is_event_name, fields, TopKey::EventName) {
         let rule = "must be a letter followed by at most 49 letters, digits and underscores";
         return broken(fields, "#event_name", TopKey::EventName, rule);
     }
@@ -61,32 +61,41 @@ fn chars(value: &[u8]) -> usize {
     text(value).map_or(value.len(), |text| String::from_utf8_lossy(&text).chars().count())
 }
 
-#[inline]
-fn is_time(time: &[u8]) -> bool {
+/// `test` gets bytes that start with the text, and its length. No text that passes has a backslash, so
+/// escapes are looked for only after a failure.
+#[inline(always)]
+fn is_text_that(test: impl Fn(&[u8], usize) -> bool, fields: &Fields<'_>, key: TopKey) -> bool {
+    let Some(value @ [b'"', written @ .., _]) = fields.get(key) else { return false };
+    test(&fields.from(key)[1..], written.len()) || text(value).is_some_and(|text| test(&text, text.len()))
+}
+
+#[inline(always)]
+fn is_time(bytes: &[u8], length: usize) -> bool {
     let [y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, b' ', h1, h2, b':', i1, i2, b':', s1, s2, ref fraction @ ..] =
-        *time
+        bytes[..length]
     else {
         return false;
     };
-    let within = |tens: u8, ones: u8, lowest: u8, highest: u8| {
-        tens.is_ascii_digit() & ones.is_ascii_digit()
-            && (lowest..=highest).contains(&((tens - b'0') * 10 + (ones - b'0')))
+    let within = |tens, ones, lowest: &[u8; 2], highest: &[u8; 2]| {
+        (u16::from_be_bytes(*lowest)..=u16::from_be_bytes(*highest)).contains(&u16::from_be_bytes([tens, ones]))
+            && ones.is_ascii_digit()
     };
-    within(y1, y2, 0, 99)
-        && within(y3, y4, 0, 99)
-        && within(m1, m2, 1, 12)
-        && within(d1, d2, 1, 31)
-        && within(h1, h2, 0, 23)
-        && within(i1, i2, 0, 59)
-        && within(s1, s2, 0, 60)
+    within(y1, y2, b"00", b"99")
+        && within(y3, y4, b"00", b"99")
+        && within(m1, m2, b"01", b"12")
+        && within(d1, d2, b"01", b"31")
+        && within(h1, h2, b"00", b"23")
+        && within(i1, i2, b"00", b"59")
+        && within(s1, s2, b"00", b"60")
         && matches!(fraction, [] | [b'.', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'])
 }
 
-#[inline]
-fn is_event_name(name: &[u8]) -> bool {
-    name.first().is_some_and(u8::is_ascii_alphabetic)
-        && name.len() <= EVENT_NAME_BYTES_MAX
-        && name.iter().fold(true, |valid, &byte| valid & (byte.is_ascii_alphanumeric() | (byte == b'_')))
+#[inline(always)]
+fn is_event_name(bytes: &[u8], length: usize) -> bool {
+    const NO_NAME: Stops = Stops::all_but(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz");
+    bytes.first().is_some_and(u8::is_ascii_alphabetic)
+        && length <= EVENT_NAME_BYTES_MAX
+        && NO_NAME.find(bytes, 0) == length
 }
 
 #[cfg(test)]

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use edgebus_record::te::{Operation, TopKey};
-use edgebus_record::{Malformed, members, text};
+use edgebus_record::{Malformed, Members, members, text};
 use serde::{Deserialize, Serialize};
 
 pub const ADDED_BYTES_MAX: u32 = r##","properties":{},"#uuid":"00000000-0000-0000-0000-000000000000""##.len() as u32;
 
 /// A record's top-level TE fields.
+#[derive(Default)]
 pub struct Fields<'a> {
     record: &'a [u8],
     /// By `TopKey`. Empty for a key that is not there.
@@ -18,19 +19,56 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn of(record: &'a [u8]) -> Result<Self, Malformed> {
+        let mut fields = Fields { record: record.trim_ascii(), ..Fields::default() };
+        fields.find()?;
+        Ok(fields)
+    }
+
+    /// For a record that keeps its shape, in which only `#type`, `#first_check_id` and `#uuid` matter.
+    #[inline(always)]
+    pub fn of_unshaped(record: &'a [u8]) -> Result<Self, Malformed> {
         let record = record.trim_ascii();
-        let mut fields = Fields { record, places: Default::default(), has_others: false, operation: None };
-        for member in members(record) {
-            let member = member?;
+        let may_be_one = |at: usize| matches!(record[at..], [b'#', b't' | b'f' | b'u', ..] | [b'\\', b'u', ..]);
+        match record {
+            [b'{', .., b'}'] if !memchr::memchr2_iter(b'#', b'\\', record).any(may_be_one) => {
+                Ok(Fields { record, ..Fields::default() })
+            }
+            _ => Fields::of(record),
+        }
+    }
+
+    #[inline(never)]
+    fn find(&mut self) -> Result<(), Malformed> {
+        let mut top_level = members(self.record);
+        loop {
+            while let Some((key, value)) = next_usual(&mut top_level) {
+                self.places[key as usize] = value;
+            }
+            if let Some(start) = top_level.peek_value(b"\"properties\":")
+                && is_last_object(&self.record[start..])
+            {
+                self.places[TopKey::Properties as usize] = start..self.record.len() - 1;
+                break;
+            }
+            let Some(member) = top_level.next().transpose()? else { break };
             match TopKey::of(&member.key()) {
-                Some(key) => fields.places[key as usize] = member.value_range(),
-                None => fields.has_others = true,
+                Some(key) => self.places[key as usize] = member.value_range(),
+                None => self.has_others = true,
             }
         }
-        fields.operation = fields.get(TopKey::Type).and_then(text).and_then(|name| Operation::of(&name));
-        Ok(fields)
+        self.operation = match self.get(TopKey::Type) {
+            Some(b"\"track\"") => Some(Operation::Track),
+            other => other.and_then(text).and_then(|name| Operation::of(&name)),
+        };
+        Ok(())
+    }
+
+    /// The record from the value on.
+    #[inline]
+    pub fn from(&self, key: TopKey) -> &'a [u8] {
+        &self.record[self.place(key).start..]
     }
 
     /// The value as written. `null` and the empty string count as absent.
@@ -43,6 +81,34 @@ impl<'a> Fields<'a> {
     fn place(&self, key: TopKey) -> Range<usize> {
         self.places[key as usize].clone()
     }
+}
+
+/// Passes the next member if it is written as TE's SDKs write their usual ones, and gives its value's place.
+#[inline(always)]
+fn next_usual(members: &mut Members<'_>) -> Option<(TopKey, Range<usize>)> {
+    macro_rules! first_of {
+        ($($opening:literal => $key:ident),*) => {
+            $(if let Some(start) = members.peek_value($opening) { (TopKey::$key, start) } else)* { return None }
+        };
+    }
+    members.peek_value(b"\"#")?;
+    let (key, start) = first_of!(
+        b"\"#type\":" => Type,
+        b"\"#time\":" => Time,
+        b"\"#uuid\":" => Uuid,
+        b"\"#ip\":" => Ip,
+        b"\"#account_id\":" => AccountId,
+        b"\"#distinct_id\":" => DistinctId,
+        b"\"#event_name\":" => EventName
+    );
+    Some((key, members.pass_string(start)?))
+}
+
+/// True if `rest` starts with an object that plainly ends the record, since only brackets follow the first `}`.
+#[inline(always)]
+fn is_last_object(rest: &[u8]) -> bool {
+    let only_closes = |first: usize| rest[first..].iter().all(|byte| matches!(byte, b'}' | b']'));
+    rest.first() == Some(&b'{') && memchr::memchr(b'}', rest).is_some_and(only_closes)
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
@@ -128,6 +194,9 @@ mod tests {
     fn the_id_is_added_only_where_the_record_has_none() {
         check(TE, "{'#uuid':'own', 'properties':{}}", "{'#uuid':'own', 'properties':{}}");
         check(TE, "{'properties':{'#uuid':1}}", "{'properties':{'#uuid':1},'#uuid':ID}");
+        for rest in ["'properties':{'a':'}'},'b':1,'#uuid':'own'", "'properties':{},'#uuid':'own','b':{}"] {
+            check(TE, &format!("{{{rest}}}"), &format!("{{{rest}}}"));
+        }
         check(TE, "{'#uuid':null,'#ip':'x'}", "{'#uuid':ID,'#ip':'x'}");
         check(Shape { te_format: true, add_uuid: false }, "{'#ip':'x'}", "{'#ip':'x'}");
         check(Shape { te_format: false, add_uuid: true }, "{ }", "{ '#uuid':ID}");
@@ -140,6 +209,20 @@ mod tests {
             "{'a': 1.10,'#type':'track','#uuid':'','#zone_offset':8,'#ip':'x'}",
             "{'#type':'track','#ip':'x','properties':{'a': 1.10,'#zone_offset':8},'#uuid':ID}",
         );
+    }
+
+    #[test]
+    fn a_record_that_keeps_its_shape_still_shows_the_keys_that_matter() {
+        for (key, top_key) in [
+            ("#type", TopKey::Type),
+            (r"\u0023type", TopKey::Type),
+            (r"#\u0075uid", TopKey::Uuid),
+            ("#uuid", TopKey::Uuid),
+            ("#first_check_id", TopKey::FirstCheckId),
+        ] {
+            let record = format!(r##"{{"#a":"\n","{key}":"x"}}"##);
+            assert_eq!(Fields::of_unshaped(record.as_bytes()).unwrap().get(top_key), Some(&b"\"x\""[..]), "{key}");
+        }
     }
 
     #[test]

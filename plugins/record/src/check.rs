@@ -1,230 +1,199 @@
 //! Whether bytes are one JSON object (RFC 8259) in UTF-8.
+//!
+//! Each kind of byte in a block becomes a mask, and the grammar is checked on whole masks: adding a
+//! mask of white space to one of tokens carries each mark to the next token. Only brackets, `\u`
+//! and the values that are neither strings nor plain integers are visited one by one.
 
-use std::fmt;
+use std::ops::Range;
 
-use crate::lanes::{Lanes, WIDTH};
-use crate::next_token;
+use crate::fault::{Fault, explain};
+use crate::lanes::{BLOCK_BYTES, Block, Lanes, List, indices, list};
+use crate::strings::Strings;
+use crate::{digits_end, next_token};
 
 /// The most objects and arrays that may be open at once, the record itself included.
 pub const DEPTH_MAX: u32 = 128;
 const _: () = assert!(DEPTH_MAX <= u128::BITS, "the stack of open brackets is one bit each");
 
-/// What is wrong with a record, and where.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Fault {
-    kind: Kind,
-    at: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
-    NotAnObject,
-    Key,
-    Colon,
-    Value,
-    Separator,
-    Trailing,
-    Number,
-    NotFinite,
-    Escape,
-    Control,
-    Cut,
-    Depth,
-    Encoding,
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let byte = self.at + 1;
-        let what = match self.kind {
-            Kind::Depth => {
-                return write!(out, "nested deeper than {DEPTH_MAX} levels at byte {byte} of the record");
-            }
-            Kind::Encoding => {
-                return write!(
-                    out,
-                    "invalid UTF-8 at byte {byte} of the record; set the source's `encoding` to the file's own"
-                );
-            }
-            Kind::NotAnObject => "expected an object, starting with `{`,",
-            Kind::Key => "expected a key in double quotes",
-            Kind::Colon => "expected `:`",
-            Kind::Value => "expected a value",
-            Kind::Separator => "expected `,` or a closing bracket",
-            Kind::Trailing => "text after the object",
-            Kind::Number => "malformed number",
-            Kind::NotFinite => "NaN or Infinity, which JSON does not have,",
-            Kind::Escape => "invalid escape",
-            Kind::Control => "control character in a string",
-            Kind::Cut => "cut short",
-        };
-        write!(out, "not JSON: {what} at byte {byte} of the record")
-    }
-}
-
 /// Checks that `record` is one JSON object, with nothing but white space around it.
 #[inline]
 pub fn check(record: &[u8]) -> Result<(), Fault> {
-    scan(record).map_err(|fault| explain(record, fault))
-}
-
-/// Replaces the scanner's symptom with its likely cause.
-#[cold]
-fn explain(record: &[u8], fault: Fault) -> Fault {
-    if let Err(error) = str::from_utf8(record) {
-        return Fault { kind: Kind::Encoding, at: error.valid_up_to() };
+    let mut scan = Scan::default();
+    match scan.run(record) {
+        Some(()) => Ok(()),
+        None => Err(explain(record, scan.too_deep_at)),
     }
-    let kind = match &record[fault.at.min(record.len())..] {
-        [] => Kind::Cut,
-        // UTF-16 without a byte order mark.
-        [0, _, 0, ..] | [0, b'{'] if fault.at <= 1 => Kind::Encoding,
-        rest if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => Kind::NotFinite,
-        _ => fault.kind,
-    };
-    Fault { kind, at: fault.at }
 }
 
-#[inline(always)]
-fn fault<T>(kind: Kind, at: usize) -> Result<T, Fault> {
-    Err(Fault { kind, at })
+#[derive(Default)]
+struct Scan {
+    strings: Strings,
+    /// One bit for each open bracket, the innermost lowest, set for an object.
+    open: u128,
+    depth: u32,
+    too_deep_at: Option<usize>,
+    /// From the first byte outside ASCII to the last.
+    outside_ascii: Range<usize>,
+    after_value: Carry,
+    after_opening: Carry,
+    after_key: Carry,
+    after_bare: Carry,
+    after_zero: Carry,
+    after_digits: Carry,
 }
 
-#[inline(always)]
-fn scan(record: &[u8]) -> Result<(), Fault> {
-    let (mut byte, mut at) = next_token(record, 0);
-    if byte != b'{' {
-        return fault(Kind::NotAnObject, at);
+/// What a mark that leaves one block brings to the next.
+#[derive(Default)]
+struct Carry(u64);
+
+impl Carry {
+    /// Moves each mark to the next byte that is not `passed`. No mark may be on such a byte.
+    #[inline(always)]
+    fn advance(&mut self, marks: u64, passed: u64) -> u64 {
+        let (sum, overflows) = (marks << 1 | self.0).overflowing_add(passed);
+        self.0 = marks >> 63 | u64::from(overflows);
+        sum & !passed
     }
-    // One bit for each enclosing bracket, set for an object.
-    let (mut enclosing, mut depth, mut in_object) = (0u128, 0, false);
-    loop {
-        // Here `byte`, at `at`, starts a value.
-        if byte == b'"' {
-            at = string_end(record, at + 1)?;
-        } else if byte.is_ascii_digit() || byte == b'-' {
-            at = number_end(record, at + usize::from(byte == b'-'))?;
-        } else if byte == b'{' || byte == b'[' {
-            if depth == DEPTH_MAX {
-                return fault(Kind::Depth, at);
+}
+
+impl Scan {
+    #[inline(always)]
+    fn run(&mut self, record: &[u8]) -> Option<()> {
+        require(next_token(record, 0).0 == b'{')?;
+        let mut at = 0;
+        while at < record.len() {
+            self.block(record, at)?;
+            at += BLOCK_BYTES;
+        }
+        let text = &record[self.outside_ascii.clone()];
+        require(self.depth == 0 && (text.is_empty() || simdutf8::basic::from_utf8(text).is_ok()))
+    }
+
+    #[inline(always)]
+    fn block(&mut self, record: &[u8], at: usize) -> Option<()> {
+        let block = Block::load(record, at);
+        let (mut quotes, mut spaces) = (block.marks(|lanes| lanes.is(b'"')), block.marks(|lanes| lanes.is(b' ')));
+        let mut controls = 0;
+        if block.may_have(Lanes::is_unusual) || self.strings.is_in_escape() {
+            let (backslashes, others) = (block.marks(|lanes| lanes.is(b'\\')), block.marks(Lanes::is_outside_ascii));
+            self.note_outside_ascii(others, at);
+            let escaped = self.strings.escaped(backslashes) & block.all();
+            quotes &= !escaped;
+            if escaped != 0 {
+                check_escapes(&block, escaped, &record[at..])?;
             }
-            (enclosing, depth, in_object) = (enclosing << 1 | u128::from(in_object), depth + 1, byte == b'{');
-            let closing = byte + 2;
-            (byte, at) = next_token(record, at + 1);
-            if byte != closing {
-                if in_object {
-                    (byte, at) = after_key(record, byte, at)?;
+            controls = block.marks(Lanes::is_unusual) & !(backslashes | others);
+            if controls != 0 {
+                spaces |= block.marks(|lanes| lanes.is(b'\t') | lanes.is(b'\n') | lanes.is(b'\r'));
+            }
+        }
+        let inside = self.strings.inside(quotes);
+        let (strings, closing_quotes) = (inside | quotes, quotes & !inside);
+        let outside = block.all() & !strings;
+        let colons = block.marks(|lanes| lanes.is(b':')) & outside;
+        let commas = block.marks(|lanes| lanes.is(b',')) & outside;
+        let opening = block.marks(|lanes| lanes.folded().is(b'{')) & outside;
+        let closing = block.marks(|lanes| lanes.folded().is(b'}')) & outside;
+        let digits = block.marks(Lanes::is_digit) & outside;
+        let zeros = block.marks(|lanes| lanes.is(b'0'));
+        let (spaces, ends) = (spaces & outside, colons | commas | closing);
+
+        // Numbers, `true`, `false` and `null`, and whatever else stands outside strings.
+        let bare = outside & !(spaces | opening | ends);
+        let inner = self.after_bare.advance(bare, 0) & bare;
+        let starts = bare & !inner;
+        let padded = self.after_zero.advance(starts & zeros, 0) & digits;
+        let after_digits = self.after_digits.advance(starts & digits, digits & inner);
+
+        let in_object = self.brackets(record, at, opening, closing)?;
+        let after_value = self.after_value.advance(closing_quotes | closing | bare, spaces) & !inner;
+        let empty = self.after_opening.advance(opening, spaces) & closing;
+        let after_key = self.after_key.advance((opening | commas) & in_object, spaces | strings) & !empty;
+        let misplaced = ((after_value | empty) ^ ends) | (after_key ^ colons);
+        require((misplaced & block.all()) | padded | (controls & inside) == 0)?;
+        for index in indices((starts | after_digits) & bare & !digits) {
+            require(is_rest_of_value(record, at + index, starts >> index & 1 == 1))?;
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn note_outside_ascii(&mut self, marks: u64, at: usize) {
+        if marks != 0 {
+            if self.outside_ascii.is_empty() {
+                self.outside_ascii.start = at + marks.trailing_zeros() as usize;
+            }
+            self.outside_ascii.end = at + BLOCK_BYTES - marks.leading_zeros() as usize;
+        }
+    }
+
+    /// Pairs them, and marks the bytes whose innermost bracket is an object's. An opening one is inside itself.
+    #[inline(always)]
+    fn brackets(&mut self, record: &[u8], at: usize, opening: u64, closing: u64) -> Option<u64> {
+        let mut in_object = (self.open as u64 & 1).wrapping_neg();
+        for index in indices(opening | closing) {
+            let (before, is_curly) = (self.open as u64, record[at + index] >> 5 & 1);
+            if opening >> index & 1 == 1 {
+                if self.depth == DEPTH_MAX {
+                    self.too_deep_at = Some(at + index);
+                    return None;
                 }
-                continue;
+                (self.open, self.depth) = (self.open << 1 | u128::from(is_curly), self.depth + 1);
+            } else {
+                (self.open, self.depth) = (self.open >> 1, self.depth - 1);
+                require(before & 1 == u64::from(is_curly))?;
+                require(self.depth > 0 || next_token(record, at + index + 1).1 == record.len())?;
             }
-        } else {
-            at = word_end(record, at)?;
+            in_object ^= ((before ^ self.open as u64) & 1).wrapping_neg() << index;
         }
-        // Here a value has ended, or an empty bracket is about to.
-        loop {
-            (byte, at) = next_token(record, at);
-            if byte == b',' {
-                break;
-            }
-            if byte != if in_object { b'}' } else { b']' } {
-                return fault(Kind::Separator, at);
-            }
-            (in_object, enclosing, depth, at) = (enclosing & 1 == 1, enclosing >> 1, depth - 1, at + 1);
-            if depth == 0 {
-                let (_, end) = next_token(record, at);
-                return if end == record.len() { Ok(()) } else { fault(Kind::Trailing, end) };
-            }
-        }
-        (byte, at) = next_token(record, at + 1);
-        if in_object {
-            (byte, at) = after_key(record, byte, at)?;
-        }
-    }
-}
-
-/// Passes a key and its colon, and gives the start of the value.
-#[inline(always)]
-fn after_key(record: &[u8], byte: u8, at: usize) -> Result<(u8, usize), Fault> {
-    if byte != b'"' {
-        return fault(Kind::Key, at);
-    }
-    match next_token(record, string_end(record, at + 1)?) {
-        (b':', at) => Ok(next_token(record, at + 1)),
-        (_, at) => fault(Kind::Colon, at),
+        Some(in_object)
     }
 }
 
 #[inline(always)]
-fn string_end(record: &[u8], mut at: usize) -> Result<usize, Fault> {
-    loop {
-        let stops = Lanes::load(record, at).not_plain();
-        if stops == 0 {
-            at += WIDTH;
-            continue;
-        }
-        at += stops.trailing_zeros() as usize;
-        if record.get(at) == Some(&b'"') {
-            return Ok(at + 1);
-        }
-        at = special_end(record, at)?;
-    }
+fn require(holds: bool) -> Option<()> {
+    holds.then_some(())
 }
 
-/// Passes a run of escapes and characters outside ASCII.
-#[inline(never)]
-fn special_end(record: &[u8], mut at: usize) -> Result<usize, Fault> {
-    loop {
-        // The well-formed sequences are those of the Unicode standard's table 3-7.
-        at += match record[at..] {
-            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-            [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => 6,
-            [b'\\', ..] => return fault(Kind::Escape, at),
-            [0x20..0x80, ..] => return Ok(at),
-            [0xc2..=0xdf, 0x80..=0xbf, ..] => 2,
-            [0xe1..=0xec | 0xee..=0xef, 0x80..=0xbf, 0x80..=0xbf, ..]
-            | [0xe0, 0xa0..=0xbf, 0x80..=0xbf, ..]
-            | [0xed, 0x80..=0x9f, 0x80..=0xbf, ..] => 3,
-            [0xf1..=0xf3, 0x80..=0xbf, 0x80..=0xbf, 0x80..=0xbf, ..]
-            | [0xf0, 0x90..=0xbf, 0x80..=0xbf, 0x80..=0xbf, ..]
-            | [0xf4, 0x80..=0x8f, 0x80..=0xbf, 0x80..=0xbf, ..] => 4,
-            [0x80..=0xff, ..] => return fault(Kind::Encoding, at),
-            [..0x20, ..] | [] => return fault(Kind::Control, at),
-        };
-    }
-}
-
-/// `start` is past the sign.
+/// `rest` starts with the block.
 #[inline(always)]
-fn number_end(record: &[u8], start: usize) -> Result<usize, Fault> {
-    let mut at = digits_end(record, start)?;
-    if record[start] == b'0' && at > start + 1 {
-        return fault(Kind::Number, start);
+fn check_escapes(block: &Block, escaped: u64, rest: &[u8]) -> Option<()> {
+    const SHORT_ESCAPES: List = list(br#""\/bfnrt"#);
+    const HEX_DIGITS: List = list(b"0123456789abcdefABCDEF");
+    for index in indices(escaped & !block.marks(|lanes| lanes.is_listed(&SHORT_ESCAPES))) {
+        let lanes = Lanes::load(rest, index);
+        require(lanes.is(b'u').marks() & 1 | lanes.is_listed(&HEX_DIGITS).marks() & 0b11110 == 0b11111)?;
     }
+    Some(())
+}
+
+/// Whether a value starts at `at` with something other than a digit, or goes on there after its first digits.
+#[inline(always)]
+fn is_rest_of_value(record: &[u8], at: usize, is_start: bool) -> bool {
+    let end = match record[at..] {
+        _ if !is_start => fraction_end(record, at),
+        [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => Some(at + 4),
+        [b'f', b'a', b'l', b's', b'e', ..] => Some(at + 5),
+        [b'-', b'0', ..] => fraction_end(record, at + 2),
+        [b'-', ..] => some_digits_end(record, at + 1).and_then(|end| fraction_end(record, end)),
+        _ => None,
+    };
+    end.is_some_and(|end| matches!(next_token(record, end).0, b',' | b'}' | b']'))
+}
+
+/// Passes a fraction and an exponent, where there are any.
+#[inline(always)]
+fn fraction_end(record: &[u8], mut at: usize) -> Option<usize> {
     if record.get(at) == Some(&b'.') {
-        at = digits_end(record, at + 1)?;
+        at = some_digits_end(record, at + 1)?;
     }
     if matches!(record.get(at), Some(b'e' | b'E')) {
-        at = digits_end(record, at + 1 + usize::from(matches!(record.get(at + 1), Some(b'+' | b'-'))))?;
+        at = some_digits_end(record, at + 1 + usize::from(matches!(record.get(at + 1), Some(b'+' | b'-'))))?;
     }
-    Ok(at)
+    Some(at)
 }
 
 #[inline(always)]
-fn digits_end(record: &[u8], start: usize) -> Result<usize, Fault> {
-    let mut at = start;
-    loop {
-        let digits = Lanes::load(record, at).not_digit().trailing_zeros() as usize;
-        at += digits;
-        if digits < WIDTH {
-            return if at > start { Ok(at) } else { fault(Kind::Number, at) };
-        }
-    }
-}
-
-#[inline(always)]
-fn word_end(record: &[u8], at: usize) -> Result<usize, Fault> {
-    match record[at..] {
-        [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => Ok(at + 4),
-        [b'f', b'a', b'l', b's', b'e', ..] => Ok(at + 5),
-        _ => fault(Kind::Value, at),
-    }
+fn some_digits_end(record: &[u8], start: usize) -> Option<usize> {
+    Some(digits_end(record, start)).filter(|&end| end > start)
 }

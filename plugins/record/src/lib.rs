@@ -7,17 +7,20 @@
 pub mod te;
 
 mod check;
+mod fault;
 mod lanes;
 mod members;
 mod path;
 mod search;
 mod stops;
+mod strings;
 mod write;
 
-pub use check::{DEPTH_MAX, Fault, check};
-pub use members::{Malformed, Member, Members, members, objects_in, text};
+pub use check::{DEPTH_MAX, check};
+pub use fault::Fault;
+pub use members::{Malformed, Member, Members, as_text, members, objects_in, text};
 pub use path::{Field, FieldPath, properties, same_name};
-pub use search::may_have_key;
+pub use search::KeySearch;
 pub use stops::{Stops, digits_end, find_byte};
 pub use write::{Snippet, push_bytes, push_string};
 

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use crate::lanes::{Lanes, WIDTH};
+use crate::lanes::{BLOCK_BYTES, Block, Lanes, WIDTH, indices};
+use crate::strings::Strings;
 use crate::{is_space, next_token};
 
 /// One `"key": value` of an object, as places in the record.
@@ -55,9 +56,15 @@ pub fn text(value: &[u8]) -> Option<Cow<'_, [u8]>> {
     let [b'"', content @ .., b'"'] = value else { return None };
     let escaped = match content.len() {
         ..WIDTH => content.iter().fold(false, |escaped, &byte| escaped | (byte == b'\\')),
-        length => (0..length).step_by(WIDTH).any(|at| Lanes::load(content, at).equal(b'\\') != 0),
+        length => (0..length).step_by(WIDTH).any(|at| Lanes::load(content, at).is(b'\\').marks() != 0),
     };
     Some(if escaped { unescape(value) } else { Cow::Borrowed(content) })
+}
+
+/// A string's content, and any other value as it is written.
+#[inline]
+pub fn as_text(value: &[u8]) -> Cow<'_, [u8]> {
+    text(value).unwrap_or(Cow::Borrowed(value))
 }
 
 /// A lone surrogate has no UTF-8 form, so such a string stays as written.
@@ -92,14 +99,22 @@ pub fn members(object: &[u8]) -> Members<'_> {
 }
 
 impl Members<'_> {
-    /// Where the next member's value starts, if its key is written as `quoted_key` and a colon.
-    /// Unlike `next`, this does not look for the value's end.
-    #[inline]
-    pub fn peek_value(&self, quoted_key: &[u8]) -> Option<usize> {
-        let start = self.at? + 1;
-        let rest = self.record.get(start..)?;
-        let matches = rest.get(quoted_key.len()) == Some(&b':') && rest.starts_with(quoted_key);
-        (matches && matches!(self.record[start - 1], b'{' | b',')).then_some(start + quoted_key.len() + 1)
+    /// Where the next member's value starts, if the member is written as `opening` and then its value. Unlike
+    /// `next`, this looks for the end of neither key nor value.
+    #[inline(always)]
+    pub fn peek_value<const N: usize>(&self, opening: &[u8; N]) -> Option<usize> {
+        let at = self.at?;
+        let (separator, rest) = self.record.get(at..)?.split_first()?;
+        (rest.first_chunk() == Some(opening) && matches!(separator, b'{' | b',')).then_some(at + 1 + N)
+    }
+
+    /// Passes the member whose value [`peek_value`](Self::peek_value) has found, if that is a string.
+    #[inline(always)]
+    pub fn pass_string(&mut self, start: usize) -> Option<Range<usize>> {
+        let (end, _) =
+            self.record.get(start).filter(|&&byte| byte == b'"').and_then(|_| string_end(self.record, start + 1))?;
+        self.at = Some(end);
+        Some(start..end)
     }
 }
 
@@ -168,7 +183,7 @@ fn string_end(record: &[u8], mut at: usize) -> Option<(usize, bool)> {
     let mut escaped = false;
     while at < record.len() {
         let lanes = Lanes::load(record, at);
-        let (quotes, backslashes) = (lanes.equal(b'"'), lanes.equal(b'\\'));
+        let (quotes, backslashes) = (lanes.is(b'"').marks(), lanes.is(b'\\').marks());
         let first_quote = (quotes | 1 << WIDTH).trailing_zeros();
         if backslashes.trailing_zeros() < first_quote {
             (at, escaped) = (at + backslashes.trailing_zeros() as usize + 2, true);
@@ -181,42 +196,22 @@ fn string_end(record: &[u8], mut at: usize) -> Option<(usize, bool)> {
     None
 }
 
-/// One past the bracket that closes the one at `at`. Works on bit masks of 64 bytes, so that the
-/// strings inside cost no branch each.
+/// One past the bracket that closes the one at `at`.
 #[inline(never)]
 fn brackets_end(record: &[u8], mut at: usize) -> Option<usize> {
-    let (mut depth, mut in_string, mut escape_carries) = (0u32, 0u64, false);
+    let (mut depth, mut strings) = (0u32, Strings::default());
     while at < record.len() {
-        let (mut quotes, mut backslashes, mut opening, mut closing) = (0u64, 0u64, 0u64, 0u64);
-        for shift in [0, WIDTH, 2 * WIDTH, 3 * WIDTH] {
-            let lanes = Lanes::load(record, at + shift);
-            quotes |= u64::from(lanes.equal(b'"')) << shift;
-            backslashes |= u64::from(lanes.equal(b'\\')) << shift;
-            opening |= u64::from(lanes.equal_folded(b'{')) << shift;
-            closing |= u64::from(lanes.equal_folded(b'}')) << shift;
-        }
-        let mut escaped = u64::from(std::mem::take(&mut escape_carries));
-        backslashes &= !escaped;
-        while backslashes != 0 {
-            let first = backslashes & backslashes.wrapping_neg();
-            escape_carries = first >> 63 == 1;
-            escaped |= first << 1;
-            backslashes &= !(first | first << 1);
-        }
-        // A running parity of the quotes marks the bytes inside strings.
-        let strings =
-            [1, 2, 4, 8, 16, 32].iter().fold(quotes & !escaped, |bits, shift| bits ^ bits << shift) ^ in_string;
-        in_string = (strings as i64 >> 63) as u64;
-        let mut brackets = (opening | closing) & !strings;
-        while brackets != 0 {
-            let index = brackets.trailing_zeros();
-            depth = depth + 2 * (opening >> index & 1) as u32 - 1;
+        let block = Block::load(record, at);
+        let escaped = strings.escaped(block.marks(|lanes| lanes.is(b'\\')));
+        let inside = strings.inside(block.marks(|lanes| lanes.is(b'"')) & !escaped);
+        for index in indices(block.marks(|lanes| lanes.folded().is(b'{') | lanes.folded().is(b'}')) & !inside) {
+            // Bit 1 tells `{` and `[` from `}` and `]`.
+            depth = depth + u32::from(record[at + index] & 2) - 1;
             if depth == 0 {
-                return Some(at + index as usize + 1);
+                return Some(at + index + 1);
             }
-            brackets &= brackets - 1;
         }
-        at += 4 * WIDTH;
+        at += BLOCK_BYTES;
     }
     None
 }

@@ -23,7 +23,8 @@ pub fn push_string(out: &mut Vec<u8>, source: &[u8], range: Range<usize>) {
     let mut at = range.start;
     while at < range.end {
         let (lanes, count) = (Lanes::load(source, at), WIDTH.min(range.end - at));
-        let escapes = lanes.needs_escape() & ((1 << count) - 1);
+        let escapes =
+            (lanes.is(b'"') | lanes.is_unusual()).marks() & !lanes.is_outside_ascii().marks() & ((1 << count) - 1);
         if escapes == 0 {
             lanes.append(count, out);
             at += WIDTH;

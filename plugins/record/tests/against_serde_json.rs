@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use edgebus_record::{check, may_have_key, members, text};
+use edgebus_record::{KeySearch, check, members, text};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
@@ -53,7 +53,7 @@ proptest! {
         prop_assert_eq!(found.len(), expected.len());
         for (member, (key, value)) in found.iter().zip(expected) {
             prop_assert_eq!(member.key(), key.as_bytes());
-            prop_assert!(may_have_key(record.as_bytes(), key.to_ascii_uppercase().as_bytes()));
+            prop_assert!(KeySearch::new(&key.to_ascii_uppercase()).may_be_in(record.as_bytes()));
             prop_assert_eq!(member.value(), value.get().as_bytes());
             let content = serde_json::from_str::<String>(value.get()).ok().map(String::into_bytes);
             prop_assert_eq!(text(member.value()).map(Vec::from), content);
@@ -84,8 +84,8 @@ proptest! {
 #[test]
 fn a_key_is_ruled_out_only_where_no_spelling_of_it_stands() {
     let record = |key: &str| format!(r#"{{"sites":"size","a":"\u6df1 site","b":{{"{key}":1}}}}"#);
-    assert!(!may_have_key(record("other").as_bytes(), b"site"));
-    assert!(["site", "SiTe", r"si\u0074e"].iter().all(|key| may_have_key(record(key).as_bytes(), b"site")));
+    assert!(!KeySearch::new("site").may_be_in(record("other").as_bytes()));
+    assert!(["site", "SiTe", r"si\u0074e"].iter().all(|key| KeySearch::new("site").may_be_in(record(key).as_bytes())));
 }
 
 #[test]
@@ -96,6 +96,28 @@ fn every_short_byte_sequence_is_judged_as_std_judges_utf8() {
             let content = [lead, edges[rest % 9], edges[rest / 9 % 9], edges[rest / 81]];
             let record = [b"{\"k\":\"", &content[..], b"\"}"].concat();
             assert_eq!(check(&record).is_ok(), str::from_utf8(&content).is_ok(), "{content:x?}");
+        }
+    }
+}
+
+#[test]
+fn every_short_row_of_tokens_is_judged_as_serde_json_judges_it_across_the_edge_of_a_block() {
+    let tokens = ["{", "}", "[", "]", ",", ":", " ", "\"k\"", "0", "1", "-", ".", "e", "null", "\"", "\\"];
+    for number in 0..tokens.len().pow(5) {
+        let row: String = (0..5).map(|place| tokens[number >> (4 * place) & 15]).collect();
+        let padding = "x".repeat(45 + number % 13);
+        for record in [format!(r#"{{"{padding}":{row}}}"#), format!(r#"{{"{padding}":0,{row}}}"#)] {
+            assert_eq!(check(record.as_bytes()).is_ok(), serde_accepts(record.as_bytes()), "{record}");
+        }
+    }
+}
+
+#[test]
+fn a_key_is_found_at_every_place() {
+    for (before, after) in (0..150).flat_map(|before| (0..80).map(move |after| (before, after))) {
+        for key in ["a_long_name_for_a_label", r"a_long_name_for_a_labe\u006c"] {
+            let record = format!(r#"{{"":"{}","{key}":"{}"}}"#, "x".repeat(before), "x".repeat(after));
+            assert!(KeySearch::new("a_long_name_for_a_label").may_be_in(record.as_bytes()), "{record}");
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use edgebus_record::{FieldPath, text};
+use edgebus_record::{FieldPath, as_text};
 use edgebus_sdk::{Enricher, Output, Plugin, Record, Reject, SettingsError, pipeline};
 use serde::Deserialize;
 
@@ -46,7 +46,7 @@ impl Plugin for Route {
 impl Enricher for Route {
     fn enrich(&mut self, record: Record<'_>, output: &mut Output) -> Result<(), Reject> {
         let value = self.field.value(record.bytes()).filter(|value| !value.starts_with(b"n"));
-        let value = value.map(|value| text(value).unwrap_or(value.into()));
+        let value = value.map(as_text);
         let mapped = value.as_deref().and_then(|value| {
             let index = self.is_own.binary_search_by(|(known, _)| order(known.as_bytes()).cmp(&order(value)));
             index.ok().map(|index| self.is_own[index].1)

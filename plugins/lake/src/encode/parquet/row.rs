@@ -7,7 +7,7 @@ use std::io::{self, Result};
 use std::ops::Range;
 
 use edgebus_columns::Kind;
-use edgebus_record::{FieldPath, members, text};
+use edgebus_record::{FieldPath, as_text, members};
 use edgebus_time::{EventTime, TimeSettings};
 
 use crate::layout::Layout;
@@ -119,7 +119,7 @@ fn cell<'a>(kind: Kind, value: &'a [u8], time: &mut EventTime) -> Option<Cell<'a
     if value == b"null" {
         return Some(Cell::Null);
     }
-    let content = text(value).unwrap_or(value.into());
+    let content = as_text(value);
     Some(match kind {
         Kind::String => Cell::Text(content),
         Kind::Int => Cell::Int(parse(&content)?),
