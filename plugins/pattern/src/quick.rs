@@ -4,7 +4,10 @@
 //! for a one-pass automaton. Backtracking can take exponential time, so the work has a budget in
 //! proportion to the text, beyond which the general engine takes over.
 
-use crate::steps::Step;
+use edgebus_record::Stops;
+use regex_automata::util::look::LookMatcher;
+
+use crate::steps::{Step, openings};
 use crate::{Slot, UNSET};
 
 const WORK_PER_BYTE: usize = 16;
@@ -34,6 +37,8 @@ enum Retreat {
 
 pub struct Quick {
     steps: Vec<Step>,
+    /// For each step.
+    openings: Vec<Option<Stops>>,
     retreats: Vec<Retreat>,
     /// Without forks, each match sets every slot anew.
     has_forks: bool,
@@ -41,7 +46,9 @@ pub struct Quick {
 
 impl Quick {
     pub fn new(steps: Vec<Step>) -> Quick {
-        Quick { has_forks: steps.iter().any(|step| matches!(step, Step::Fork(..))), steps, retreats: Vec::new() }
+        let has_forks = steps.iter().any(|step| matches!(step, Step::Fork(..)));
+        let openings = (0..steps.len()).map(|first| openings(&steps, first)).collect();
+        Quick { steps, openings, retreats: Vec::new(), has_forks }
     }
 
     /// Whether `text` has a match. `None` if finding out would take too long.
@@ -50,23 +57,34 @@ impl Quick {
         if self.has_forks {
             slots.fill(UNSET);
         }
-        let last_start = if matches!(self.steps[0], Step::Start) { 0 } else { text.len() };
-        for start in 0..=last_start {
-            if self.may_begin(0, text, start) && self.match_at(text, start, slots, &mut budget)? {
-                return Some(true);
-            }
+        let (mut start, last_start) = (0, if matches!(self.steps[0], Step::Start) { 0 } else { text.len() });
+        while !self.match_at(text, start, slots, &mut budget)? {
+            let Some(next) = self.first_opening(0, text, start + 1, last_start) else { return Some(false) };
+            start = next;
         }
-        Some(false)
+        Some(true)
     }
 
-    /// A cheap test that spares most attempts.
+    /// The lowest place, up to `highest`, at which `step` is worth trying.
     #[inline(always)]
-    fn may_begin(&self, step: usize, text: &str, at: usize) -> bool {
-        let step = step + usize::from(matches!(self.steps[step], Step::Save(_)));
-        match self.steps[step] {
-            Step::Byte(byte) => text.as_bytes().get(at) == Some(&byte),
-            _ => text.is_char_boundary(at),
+    fn first_opening(&self, step: usize, text: &str, lowest: usize, highest: usize) -> Option<usize> {
+        if lowest > highest {
+            return None;
         }
+        let (at, within) = (text.ceil_char_boundary(lowest), &text.as_bytes()[..text.len().min(highest + 1)]);
+        match &self.openings[step] {
+            Some(openings) => Some(openings.find(within, at)).filter(|&at| at < within.len()),
+            None => Some(at).filter(|&at| at <= highest),
+        }
+    }
+
+    #[inline(always)]
+    fn last_opening(&self, step: usize, text: &str, lowest: usize, highest: usize) -> Option<usize> {
+        let at = match &self.openings[step] {
+            Some(openings) => openings.find_last(&text.as_bytes()[..text.len().min(highest + 1)], lowest)?,
+            None => highest,
+        };
+        Some(text.floor_char_boundary(at)).filter(|&at| at >= lowest)
     }
 
     #[inline(always)]
@@ -129,6 +147,7 @@ impl Quick {
                 }
                 Step::Start => at == 0,
                 Step::End => at == bytes.len(),
+                Step::Look(look) => LookMatcher::new().matches(look, bytes, at),
                 Step::Match => return Some(true),
             };
             if !holds {
@@ -153,12 +172,12 @@ impl Quick {
             match self.retreats.pop()? {
                 Retreat::Restore { slot, place } => slots[slot] = place,
                 Retreat::Extend { step, lowest, highest } => {
-                    let Some(at) = (lowest..highest + 1).find(|&at| self.may_begin(step, text, at)) else { continue };
+                    let Some(at) = self.first_opening(step, text, lowest, highest) else { continue };
                     self.retreats.push(Retreat::Extend { step, lowest: at + 1, highest });
                     return Some((step, at));
                 }
                 Retreat::Resume { step, lowest, highest } => {
-                    let Some(at) = (lowest..highest + 1).rfind(|&at| self.may_begin(step, text, at)) else { continue };
+                    let Some(at) = self.last_opening(step, text, lowest, highest) else { continue };
                     if at > lowest {
                         self.retreats.push(Retreat::Resume { step, lowest, highest: at - 1 });
                     }

@@ -1,6 +1,7 @@
 //! Compiles a pattern for the quick matcher.
 
 use edgebus_record::Stops;
+use regex_automata::util::look;
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look, Repetition};
 
 /// Counted repetitions are written out, and this bounds them.
@@ -34,6 +35,8 @@ pub enum Step {
     Save(usize),
     Start,
     End,
+    /// A word boundary, or the start or end of a line.
+    Look(look::Look),
     Match,
 }
 
@@ -43,6 +46,34 @@ pub fn compile(pattern: &Hir) -> Option<Vec<Step>> {
     steps.add(pattern)?;
     steps.0.push(Step::Match);
     Some(steps.0)
+}
+
+/// The bytes at which a match can go on from step `first`. `None` if it may need no more bytes.
+pub fn openings(steps: &[Step], first: usize) -> Option<Stops> {
+    let (mut pending, mut seen, mut opens) = (vec![first], vec![false; steps.len()], [false; 0x81]);
+    while let Some(index) = pending.pop() {
+        if std::mem::replace(&mut seen[index], true) {
+            continue;
+        }
+        match steps[index] {
+            Step::Byte(byte) => opens[usize::from(byte.min(0x80))] = true,
+            Step::One(stops) | Step::Run { stops, .. } | Step::LazyRun(stops) | Step::Field { stops, .. } => {
+                (0..=0x80).zip(&mut opens).for_each(|(byte, opens)| *opens |= !stops.contains(byte))
+            }
+            Step::End | Step::Match => return None,
+            _ => {}
+        }
+        match steps[index] {
+            Step::Field { may_be_empty: true, then, .. } => opens[usize::from(then.min(0x80))] = true,
+            Step::Run { may_be_empty: true, .. } | Step::LazyRun(_) | Step::Save(_) | Step::Start | Step::Look(_) => {
+                pending.push(index + 1)
+            }
+            Step::Fork(first, second) => pending.extend([first, second]),
+            Step::Jump(target) => pending.push(target),
+            _ => {}
+        }
+    }
+    Some(Stops::new(|byte| opens[usize::from(byte)]))
 }
 
 struct Steps(Vec<Step>);
@@ -55,7 +86,7 @@ impl Steps {
             HirKind::Class(class) => self.0.push(Step::One(stops(class)?)),
             HirKind::Look(Look::Start) => self.0.push(Step::Start),
             HirKind::Look(Look::End) => self.0.push(Step::End),
-            HirKind::Look(_) => return None,
+            HirKind::Look(other) => self.0.push(Step::Look(look::Look::from_repr(other.as_repr())?)),
             HirKind::Capture(group) => {
                 self.0.push(Step::Save(2 * group.index as usize));
                 self.add(&group.sub)?;

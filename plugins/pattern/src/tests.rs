@@ -56,7 +56,12 @@ fn random_pattern(random: &mut Rng, depth: u32) -> String {
         let atom = match random.u8(..if depth == 0 { 1 } else { 6 }) {
             3 | 4 => format!("({})", random_pattern(random, depth - 1)),
             5 => format!("(?:{}|{})", random_pattern(random, depth - 1), random_pattern(random, depth - 1)),
-            _ => random.choice(["a", "b", " ", "深", ".", r"\S", r"\w", "[^a]", "[ab]", "^", "$"]).unwrap().to_owned(),
+            _ => random
+                .choice([
+                    "a", "b", " ", "深", ".", r"\S", r"\w", "[^a]", "[ab]", "^", "$", r"\b", r"\B", "(?m:^)", "(?m:$)",
+                ])
+                .unwrap()
+                .to_owned(),
         };
         atom + random.choice(["", "", "", "", "+", "*", "?", "+?", "*?", "??", "{2}", "{1,3}", "{2,}"]).unwrap()
     };
@@ -66,14 +71,14 @@ fn random_pattern(random: &mut Rng, depth: u32) -> String {
 #[test]
 fn the_quick_matcher_agrees_with_the_general_engine() {
     let (mut random, mut matches) = (Rng::with_seed(1), 0);
-    for _ in 0..5000 {
+    for _ in 0..8000 {
         let source = random_pattern(&mut random, 2);
         let Pattern { quick: Some(mut quick), mut general, mut slots } = Pattern::new(&source).unwrap() else {
             continue;
         };
         for _ in 0..20 {
             let text: String =
-                (0..random.u8(..24)).map(|_| random.choice(['a', 'b', ' ', '深', 'é']).unwrap()).collect();
+                (0..random.u8(..40)).map(|_| random.choice(['a', 'b', ' ', '\n', '深', 'é']).unwrap()).collect();
             let mut expected = slots.clone();
             let Some(found) = quick.search(&text, &mut slots) else { continue };
             assert_eq!(found, general.search(&text, &mut expected), "{source} on {text:?}");
