@@ -147,10 +147,16 @@ pub fn release_code() {
             static __executable_start: u8;
             static etext: u8;
         }
+        let piece = rustix::param::page_size().max(16 << 10);
         let (start, end) = (&raw const __executable_start, &raw const etext);
-        let length = (end.addr() - start.addr()) / rustix::param::page_size() * rustix::param::page_size();
+        let length = (end.addr() - start.addr()) / piece * piece;
         // SAFETY: the linker puts only headers, constants and code between these two symbols. None of
         // those pages is ever written, so the file has their content.
-        unsafe { libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED) };
+        let advise =
+            |at: usize, length, advice| unsafe { libc::madvise(start.add(at).cast_mut().cast(), length, advice) };
+        // A fault maps as much of the page cache's folio as fits the mapping, up to 2 MiB. Advice that
+        // changes from piece to piece makes each a mapping of its own.
+        (0..length).step_by(2 * piece).for_each(|at| _ = advise(at, piece, libc::MADV_RANDOM));
+        advise(0, length, libc::MADV_DONTNEED);
     }
 }
