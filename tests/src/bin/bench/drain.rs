@@ -97,13 +97,16 @@ pub fn tenfold(job: &Job, records: u64) -> Result<()> {
 
 /// The receiver shares the machine's cores, so here it only takes the bytes in.
 pub fn two_appids(options: &Options) -> Result<()> {
+    const BATCH_RECORDS_MAX: u64 = 10_000;
+    ensure!(options.records > BATCH_RECORDS_MAX, "too few records for a rate");
     let backlog = backlog(&Job::te(), options.records)?;
     let rate = |appids: &[&str]| {
         let (site, tally) = (Site::with(Receiver::start()), Tally::start_trusting());
         let (patterns, ids) = (vec!["logs/*.log"; appids.len()].join(","), appids.join(","));
         let config = format!("APPID={ids}\nTAIL_FILE={patterns}\nPUSH_URL={}\nLABELS=site edge7\n", tally.url());
         site.write_config("logBus.conf", &config);
-        let records = options.records * appids.len() as u64;
+        // The last batch waits to fill.
+        let records = (options.records - BATCH_RECORDS_MAX) * appids.len() as u64;
         let run = measure(&mut site.start(), || link(backlog.path(), &site), || tally.records(), records)?;
         anyhow::Ok((records as f64 / run.wall.as_secs_f64(), run))
     };
@@ -182,7 +185,12 @@ pub fn drain(racer: &Racer, job: &Job, backlog: &Path, records: u64) -> Result<R
     identity.iter().try_for_each(|identity| fs::write(site.path("ca.pem"), &identity.trust))?;
     let mut collector = racer.start(&site, tally.server.address, job)?;
     let run = measure(&mut collector, || link(backlog, &site), || tally.records(), records)?;
-    ensure!(tally.is_exactly(records), "{} lost, repeated or did not label some records", racer.name());
+    ensure!(
+        tally.is_exactly(records),
+        "{} lost, repeated or did not label some records: {:?}",
+        racer.name(),
+        tally.counts
+    );
     Ok(Run { wire_bytes: tally.counts.wire_bytes.load(std::sync::atomic::Ordering::SeqCst), ..run })
 }
 

@@ -1,6 +1,5 @@
 //! A JSON log to S3, against the same log to the receiver with gzip.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, ensure};

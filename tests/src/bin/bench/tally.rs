@@ -9,7 +9,7 @@ use edgebus_tests::receiver::read_body;
 use edgebus_tests::server::{Answer, Server, response};
 use memchr::memmem;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Counts {
     pub records: AtomicU64,
     /// The sum of the records' numbers, which shows a loss that a repeat makes up for.
@@ -38,7 +38,8 @@ impl Tally {
             // Either `"seq":1` or, inside a text, `seq=1`.
             for at in memmem::find_iter(&body, b"seq") {
                 let number = body[at..].strip_prefix(b"seq\":").or_else(|| body[at..].strip_prefix(b"seq="));
-                let digits = number.unwrap_or_default().iter().take_while(|byte| byte.is_ascii_digit());
+                let Some(number) = number else { continue };
+                let digits = number.iter().take_while(|byte| byte.is_ascii_digit());
                 (records, seq_sum) =
                     (records + 1, seq_sum + digits.fold(0, |seq, digit| seq * 10 + u64::from(digit - b'0')));
             }
@@ -74,8 +75,9 @@ impl Tally {
 
     /// Whether the records from 0 up to `count` came once each, with their label.
     pub fn is_exactly(&self, count: u64) -> bool {
-        let found =
+        let [records, labels, seq_sum] =
             [&self.counts.records, &self.counts.labels, &self.counts.seq_sum].map(|found| found.load(Ordering::SeqCst));
-        found == [count, count, count * (count - 1) / 2]
+        // Fluent Bit now and then cuts a stack trace in two, and labels both parts.
+        (records, seq_sum) == (count, count * (count - 1) / 2) && labels >= count
     }
 }

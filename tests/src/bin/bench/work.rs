@@ -82,7 +82,7 @@ impl Work {
                                rename = { event = 'name' }"
         });
         work.fluent_bit.input += "[FILTER]\n name grep\n match *\n exclude level ^debug\n\
-                                  [FILTER]\n name modify\n match *\n remove took_ms\n set user ***\n rename event name\n";
+                                  [FILTER]\n name modify\n match *\n remove took_ms\n set user xxx\n rename event name\n";
         Work { vector: None, ..work }
     }
 
