@@ -9,6 +9,7 @@ use edgebus_plugin_build::{Toolchain, WASM_TARGET};
 use crate::{root, run, target_dir};
 
 pub const WINDOWS_TARGET: &str = "x86_64-pc-windows-gnu";
+pub const ARM_TARGET: &str = "aarch64-unknown-linux-gnu";
 
 /// Cargo, in the workspace, with a toolchain for the plugins at hand.
 pub fn cargo() -> Result<Command> {
@@ -37,6 +38,10 @@ pub fn cargo_for(target: &str, subcommand: &str) -> Result<Command> {
     let toolchain = Toolchain::install(target)?;
     let mut cargo = in_workspace(&toolchain);
     cargo.args([subcommand, "--target", target]);
+    if target == ARM_TARGET && !cfg!(target_arch = "aarch64") {
+        crate::interop::require("aarch64-linux-gnu-gcc", &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])?;
+        cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
+    }
     if !toolchain.has_std(target) {
         cargo.arg("-Zbuild-std=std,panic_abort").env("RUSTC_BOOTSTRAP", "1");
         cargo.args(["--config=profile.release.panic='abort'", "--config=profile.dev.panic='abort'"]);
@@ -63,6 +68,22 @@ pub fn binary_with(target: Option<&str>, has_compiler: bool) -> Result<PathBuf> 
     } else {
         "edgebus"
     }))
+}
+
+/// Installs the checkout's last commit under `folder`, as a user of Cargo would.
+pub fn install_from_git(folder: &Path) -> Result<()> {
+    let mut install = cargo()?;
+    install.args([
+        "install",
+        "--locked",
+        "--force",
+        "--git",
+        &format!("file://{}", root().display()),
+        "edgebus",
+        "--root",
+    ]);
+    install.arg(folder).arg("--target-dir").arg(target_dir().join("install"));
+    run(install.current_dir(std::env::temp_dir()).env_remove("EDGEBUS_PLUGIN_TARGET_DIR"))
 }
 
 pub fn plugins(project: Option<&Path>) -> Result<Vec<PathBuf>> {

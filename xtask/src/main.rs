@@ -21,7 +21,7 @@ use clap::Parser;
 enum Task {
     /// Build the release binary, with the built-in plugins embedded
     Build {
-        /// For example x86_64-pc-windows-gnu
+        /// For example x86_64-pc-windows-gnu or aarch64-unknown-linux-gnu
         #[arg(long)]
         target: Option<String>,
     },
@@ -35,10 +35,10 @@ enum Task {
     Lint,
     /// Run the tests
     Test {
-        /// Add the tests with other people's programs: ThinkingData's SDK, logrotate, Wine
+        /// Add the tests with other people's programs: servers, query engines, logrotate, Wine
         #[arg(long)]
         interop: bool,
-        /// Add those and the long runs: kill loops, 100,000 simulations, planted faults
+        /// Add those and the long runs: kill loops, packages, 100,000 simulations, planted faults
         #[arg(long)]
         full: bool,
     },

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use edgebus_plugin_build::{BUILT_INS, WASM_TARGET};
 
-use crate::build::{self, WINDOWS_TARGET, cargo};
+use crate::build::{self, ARM_TARGET, WINDOWS_TARGET, cargo};
 use crate::interop::{self, Wine};
 use crate::{brokers, dist, examples, lake, planted_faults, root, run, target_dir};
 
@@ -126,7 +126,7 @@ impl Suites {
     }
 }
 
-/// Gives the folder that they are in, with the key that they are signed with.
+/// Gives the folder that they are in, with the key that they are signed with and the other builds.
 fn make_packages() -> Result<PathBuf> {
     let folder = target_dir().join("dist");
     std::fs::create_dir_all(&folder)?;
@@ -137,5 +137,8 @@ fn make_packages() -> Result<PathBuf> {
     for (windows, no_compiler) in [(false, true), (false, false), (true, false)] {
         dist::Dist { windows, no_compiler, key: Some(folder.join("test.key")) }.make()?;
     }
+    interop::require("qemu-aarch64", &["qemu-user"])?;
+    std::fs::copy(build::binary(Some(ARM_TARGET))?, folder.join("edgebus-aarch64"))?;
+    build::install_from_git(&folder.join("installed"))?;
     Ok(folder)
 }

@@ -1,4 +1,4 @@
-//! What `cargo xtask dist` makes, unpacked outside the checkout.
+//! What `cargo xtask dist` makes and the other builds, each run outside the checkout.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -9,10 +9,14 @@ use edgebus_tests::collector::native;
 use edgebus_tests::receiver::Receiver;
 use edgebus_tests::site::Site;
 
+fn built(name: &str) -> PathBuf {
+    Path::new(&std::env::var_os("EDGEBUS_PACKAGES").expect("xtask sets it")).join(name)
+}
+
 /// Gives the package, once its checksum and that one's signature are verified.
 fn package(variant: &str, ending: &str) -> PathBuf {
     let platform = format!("{}-{variant}", std::env::consts::ARCH);
-    let folder = Path::new(&std::env::var_os("EDGEBUS_PACKAGES").expect("xtask sets it")).join(&platform);
+    let folder = built(&platform);
     for words in [&["sha256sum", "-c", "SHA256SUMS"][..], &["minisign", "-V", "-p", "../test.pub", "-m", "SHA256SUMS"]]
     {
         assert!(Command::new(words[0]).args(&words[1..]).current_dir(&folder).output().unwrap().status.success());
@@ -28,13 +32,17 @@ fn unpacked(tool: &[&str], package: PathBuf) -> Site {
 }
 
 /// `conf` is the config's folder.
-fn runs_the_main_job_without_compiling(site: &Site, conf: &str, logs: &str, launcher: &mut Command) {
+fn runs_the_main_job(site: &Site, conf: &str, logs: &str, launcher: &mut Command) {
     let config = format!("APPID=game\nTAIL_FILE={logs}\nPUSH_URL={}\nLABELS=host=a", site.receiver.url());
     fs::write(site.path(conf).join("logBus.conf"), config).unwrap();
     site.append("a.log", 0..1000);
     site.run_with(launcher.args(["run", "--once"]).current_dir(site.path("logs")))
         .says(0, &["delivered 1,000 records"]);
     assert_eq!(site.receiver.seqs(), Vec::from_iter(0..1000));
+}
+
+fn runs_the_main_job_without_compiling(site: &Site, conf: &str, logs: &str, launcher: &mut Command) {
+    runs_the_main_job(site, conf, logs, launcher);
     assert_eq!(fs::read_dir(site.path(conf).join("edgebus-data/cache")).unwrap().count(), 0);
 }
 
@@ -86,4 +94,38 @@ fn the_small_build_loads_only_what_is_precompiled_and_guarded() {
 
     fs::set_permissions(&precompiled, fs::Permissions::from_mode(0o777)).unwrap();
     site.run_with(small().arg("check-config")).says(1, &["has no compiler"]);
+}
+
+#[test]
+#[ignore = "needs the packages"]
+fn the_programs_have_at_most_25_mb() {
+    for program in [package("linux", "deb").with_extension(""), package("windows", "exe")] {
+        let bytes = program.metadata().unwrap().len();
+        assert!(bytes <= 25_000_000, "{}: {bytes}", program.display());
+    }
+}
+
+#[test]
+#[ignore = "needs the packages"]
+fn what_cargo_installs() {
+    let site = Site::with(Receiver::start());
+    runs_the_main_job(&site, "logs", "*.log", &mut Command::new(built("installed/bin/edgebus")));
+}
+
+#[test]
+#[ignore = "needs the packages"]
+fn the_arm_build_under_qemu() {
+    let site = Site::with(Receiver::start());
+    fs::copy(built("edgebus-aarch64"), site.path("edgebus")).unwrap();
+    let emulated = || {
+        let mut qemu = Command::new("qemu-aarch64");
+        qemu.args(["-L", "/usr/aarch64-linux-gnu"]).arg(site.path("edgebus"));
+        qemu
+    };
+    // An emulated program cannot start itself as the compiler.
+    for plugin in ["json", "labels", "receiver"] {
+        site.run_with(emulated().args(["plugin", "precompile", plugin, "--out"]).arg(site.path("precompiled")))
+            .says(0, &[]);
+    }
+    runs_the_main_job_without_compiling(&site, "logs", "*.log", &mut emulated());
 }
