@@ -182,9 +182,10 @@ mod tests {
 
     #[test]
     fn a_reason_names_the_fault_and_its_byte() {
-        let cases: [(&[u8], &str); 9] = [
+        let cases: [(&[u8], &str); 10] = [
             (b"hello", "expected an object, starting with `{`, at byte 1"),
             (b"[{}]", "expected an object"),
+            (b"{}\r{}", "lines end in CR alone, where LF or CRLF is needed, at byte 3"),
             (br#"{"a":1"#, "cut short at byte 7"),
             (br#"{"a":NaN}"#, "NaN or Infinity, which JSON does not have, at byte 6"),
             (br#"{"a":-Infinity}"#, "NaN or Infinity"),

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use crate::fault::{Fault, explain};
-use crate::lanes::{BLOCK_BYTES, Block, Lanes, List, indices, list};
+use crate::lanes::{BLOCK_BYTES, Block, Lanes, Passed, indices};
 use crate::strings::Strings;
 use crate::{digits_end, next_token};
 
@@ -158,13 +158,19 @@ fn require(holds: bool) -> Option<()> {
 /// `rest` starts with the block.
 #[inline(always)]
 fn check_escapes(block: &Block, escaped: u64, rest: &[u8]) -> Option<()> {
-    const SHORT_ESCAPES: List = list(br#""\/bfnrt"#);
-    const HEX_DIGITS: List = list(b"0123456789abcdefABCDEF");
-    for index in indices(escaped & !block.marks(|lanes| lanes.is_listed(&SHORT_ESCAPES))) {
+    for index in indices(escaped & !block.marks(is_short_escape)) {
         let lanes = Lanes::load(rest, index);
-        require(lanes.is(b'u').marks() & 1 | lanes.is_listed(&HEX_DIGITS).marks() & 0b11110 == 0b11111)?;
+        let hex_digits = lanes.is_digit() | lanes.folded().is_within(b'a', b'f');
+        require(lanes.is(b'u').marks() & 1 | hex_digits.marks() & 0b11110 == 0b11111)?;
     }
     Some(())
+}
+
+/// The host runs this too, and has no instruction for a `List` unless it is built for a later CPU.
+#[inline(always)]
+fn is_short_escape(lanes: Lanes) -> Passed {
+    let letters = lanes.is(b'b') | lanes.is(b'f') | lanes.is(b'n') | lanes.is(b'r') | lanes.is(b't');
+    letters | lanes.is(b'"') | lanes.is(b'\\') | lanes.is(b'/')
 }
 
 /// Whether a value starts at `at` with something other than a digit, or goes on there after its first digits.

@@ -42,5 +42,8 @@ fn first_mistake(record: &[u8]) -> (String, usize) {
     if record[at..].starts_with(b"NaN") || record[at..].starts_with(b"Infinity") {
         return ("NaN or Infinity, which JSON does not have,".to_owned(), at);
     }
+    if record[..at].ends_with(b"}\r") {
+        return ("lines end in CR alone, where LF or CRLF is needed,".to_owned(), at - 1);
+    }
     (error.to_string().split(" at line ").next().unwrap_or_default().to_owned(), at)
 }

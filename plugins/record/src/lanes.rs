@@ -78,7 +78,13 @@ impl Lanes {
 
     #[inline(always)]
     pub fn is_digit(self) -> Passed {
-        Lanes(self.0 + u8x16::splat(0x80 - b'0')).is_below(i8::MIN + 10)
+        self.is_within(b'0', b'9')
+    }
+
+    /// Both are ASCII.
+    #[inline(always)]
+    pub fn is_within(self, lowest: u8, highest: u8) -> Passed {
+        Lanes(self.0 + u8x16::splat(0x80 - lowest)).is_below(i8::MIN + (highest - lowest + 1) as i8)
     }
 
     #[inline(always)]

@@ -121,3 +121,13 @@ fn a_key_is_found_at_every_place() {
         }
     }
 }
+
+#[test]
+fn every_escape_is_judged_as_serde_json_judges_it() {
+    for (byte, padding) in (0..=0x7f).flat_map(|byte| (50..60).map(move |padding| (char::from(byte), padding))) {
+        for escape in [format!("{byte}"), format!("u{byte}000"), format!("uaF9{byte}"), format!("{byte}0000")] {
+            let record = format!(r#"{{"{}":"\{escape}"}}"#, "x".repeat(padding));
+            assert_eq!(check(record.as_bytes()).is_ok(), serde_accepts(record.as_bytes()), "{record:?}");
+        }
+    }
+}
