@@ -95,7 +95,7 @@ impl Store {
                 backlog_records,
                 delivered_records: doings.delivered.total,
                 records_per_second,
-                seconds_left: seconds_left(backlog_records, records_per_second),
+                seconds_left: seconds_left(backlog_records, records_per_second).filter(|_| !doings.is_failing),
                 failed_attempts: doings.failed_attempts,
                 is_failing: doings.is_failing,
                 last_error: doings.last_error.clone(),

@@ -45,8 +45,8 @@ pub enum DeadLetters {
 pub struct Selection {
     #[command(flatten)]
     app: AppOption,
-    /// Only those of this stage: source, parser, route, "enricher N" or "sink NAME"
-    #[arg(long)]
+    /// Only those of this stage: source, parser, route, context, enricher, "enricher N", sink or "sink NAME"
+    #[arg(long, value_parser = stage)]
     stage: Option<String>,
     /// Only those whose reason has this text
     #[arg(long, value_name = "TEXT")]
@@ -186,4 +186,11 @@ fn print_json(appid: &str, mut letter: StoredLetter<'_>) {
     let mut line = serde_json::to_value(&letter).unwrap_or_default();
     line["appid"] = mask(appid).into();
     output::print(&format!("{line}\n"));
+}
+
+/// A mistyped one would match no letter, and look like success.
+fn stage(text: &str) -> Result<String, String> {
+    const KINDS: [&str; 6] = ["source", "parser", "route", "context", "enricher", "sink"];
+    let is_known = KINDS.iter().any(|kind| text.split(' ').next().is_some_and(|word| word.eq_ignore_ascii_case(kind)));
+    if is_known { Ok(text.to_owned()) } else { Err(format!("a stage starts with one of {}", KINDS.join(", "))) }
 }

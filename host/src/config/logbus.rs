@@ -8,6 +8,7 @@ use super::piece::Piece;
 use super::references::resolve;
 use super::shown::mask_secrets;
 use super::tree::{Node, Value};
+use crate::output::count;
 
 /// Every key, with the default that `show_conf` gives for it.
 const KEYS: [(&str, &str); 29] = [
@@ -169,7 +170,11 @@ impl<'a> Values<'a> {
         let Some(value) = self.get(key) else { return Ok(Vec::new()) };
         let groups = value.split(is_comma);
         if groups.len() != apps {
-            let message = format!("{key} has {} groups of {items} for {apps} APPIDs", groups.len());
+            let message = format!(
+                "{key} has {} of {items} for {}",
+                count(groups.len() as u64, "group"),
+                count(apps as u64, "APPID")
+            );
             return Err(value
                 .problem(message, format!("commas separate the APPIDs' groups, and spaces the {items} of one APPID")));
         }

@@ -17,7 +17,8 @@ fn a_letter_returns_only_to_the_sink_that_refused_it_under_its_first_id() {
     let collector = site.start();
     site.await_count(2);
     let id = site.dead_letters("sink-te")[0]["id"].as_str().unwrap().to_owned();
-    site.run("dead-letters list").says(0, &[&id, "sink te: breaks TE's rules", "{\"seq\":1}", "1 dead letter"]);
+    site.run("dead-letters list --stage sink")
+        .says(0, &[&id, "sink te: breaks TE's rules", "{\"seq\":1}", "1 dead letter"]);
 
     // Unmended, it comes back as a letter.
     site.run("dead-letters replay").says(0, &["1 record replayed"]);
@@ -54,6 +55,7 @@ fn a_mended_encoding_or_size_limit_lets_letters_through() {
     );
 
     site.run("dead-letters purge").says(1, &["delete 1 dead letter for good"]);
+    site.run("dead-letters purge --yes --stage parsers").says(2, &["a stage starts with one of"]);
     site.run("dead-letters purge --yes --stage route").says(0, &["0 dead letters deleted"]);
     site.run("dead-letters list --json").says(0, &[r#""record":"hopeless""#, r#""appid":"game""#]);
     site.run("dead-letters purge --yes --reason object").says(0, &["1 dead letter deleted"]);

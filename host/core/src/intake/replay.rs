@@ -33,7 +33,10 @@ pub struct Choice {
 
 impl Choice {
     pub fn includes(&self, letter: &StoredLetter<'_>) -> bool {
-        self.stage.as_ref().is_none_or(|stage| stage.eq_ignore_ascii_case(&letter.stage))
+        let kind = letter.stage.split(' ').next().unwrap_or_default();
+        self.stage
+            .as_ref()
+            .is_none_or(|stage| stage.eq_ignore_ascii_case(&letter.stage) || stage.eq_ignore_ascii_case(kind))
             && self.reason.as_ref().is_none_or(|reason| letter.reason.contains(reason))
             && self.id.as_ref().is_none_or(|id| letter.id.starts_with(&id.replace('-', "").to_ascii_lowercase()))
     }

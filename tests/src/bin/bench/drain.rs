@@ -1,7 +1,7 @@
 //! Draining a backlog, alone and against the peers.
 
 use std::fs::{self, DirEntry, File};
-use std::io::{self, BufWriter};
+use std::io::{self, BufReader, BufWriter};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -184,6 +184,10 @@ pub fn drain(racer: &Racer, job: &Job, backlog: &Path, records: u64) -> Result<R
     let tally = Tally::start(identity.as_ref());
     identity.iter().try_for_each(|identity| fs::write(site.path("ca.pem"), &identity.trust))?;
     let mut collector = racer.start(&site, tally.server.address, job)?;
+    // So that each racer finds it in the page cache.
+    for file in files(backlog)? {
+        io::copy(&mut BufReader::with_capacity(1 << 20, File::open(file.path())?), &mut io::sink())?;
+    }
     let run = measure(&mut collector, || link(backlog, &site), || tally.records(), records)?;
     ensure!(
         tally.is_exactly(records),
