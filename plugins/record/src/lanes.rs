@@ -153,7 +153,9 @@ impl Block {
 
     #[inline(always)]
     pub fn marks(&self, test: impl Fn(Lanes) -> Passed) -> u64 {
-        let part = |index: usize| test(self.lanes[index]).marks();
+        // On x86 LLVM would join the parts into a vector of 64 bits, and handle that bit by bit.
+        let hide = |marks| if cfg!(target_arch = "x86_64") { std::hint::black_box(marks) } else { marks };
+        let part = |index: usize| hide(test(self.lanes[index]).marks());
         (u64::from(part(0) | part(1) << WIDTH) | u64::from(part(2) | part(3) << WIDTH) << (2 * WIDTH)) >> self.earlier
     }
 
