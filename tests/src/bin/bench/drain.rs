@@ -50,7 +50,8 @@ pub struct Run {
     pub wire_bytes: u64,
 }
 
-pub fn race(name: &str, job: &Job, options: &Options) -> Result<()> {
+/// Gives edgebus's rate against the faster peer's.
+pub fn race(name: &str, job: &Job, options: &Options) -> Result<Option<f64>> {
     let (records, racers) = (options.records / job.weight, Racer::all_for(job, options));
     let backlog = backlog(job, records)?;
     // In turns, so that a change in the machine's speed falls on all alike.
@@ -70,16 +71,15 @@ pub fn race(name: &str, job: &Job, options: &Options) -> Result<()> {
         println!("{:12}{per_cpu:>16.0}{per_wall:>12.0}{rss:>14.1}{bytes:>14}", racer.name());
     }
     if let Some((peer, run)) = racers.iter().zip(&runs).skip(1).min_by_key(|(_, run)| run.cpu) {
-        println!(
-            "{:.1}x {}, the faster peer in this run, per CPU-second",
-            run.cpu.div_duration_f64(runs[0].cpu),
-            peer.name()
-        );
-    } else if let Some(recorded) = job.peer_yardsticks {
+        let ratio = run.cpu.div_duration_f64(runs[0].cpu);
+        println!("{ratio:.1}x {}, the faster peer in this run, per CPU-second", peer.name());
+        return Ok(Some(ratio));
+    }
+    if let Some(recorded) = job.peer_yardsticks {
         let own = runs[0].cpu.div_duration_f64(yardstick(backlog.path())?);
         println!("{own:.2} yardsticks: {:.1}x Fluent Bit, going by its recorded cost of {recorded}", recorded / own);
     }
-    Ok(())
+    Ok(None)
 }
 
 pub fn tenfold(job: &Job, records: u64) -> Result<()> {

@@ -2,6 +2,7 @@
 //! figures.
 
 mod brokers;
+mod chart;
 mod drain;
 mod field;
 mod lake;
@@ -40,6 +41,9 @@ struct Options {
     /// Race this Vector binary
     #[arg(long, value_name = "PATH")]
     vector: Option<PathBuf>,
+    /// Draw the races in this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -117,9 +121,14 @@ fn main() -> Result<()> {
         [] => &[Case::Te, Case::TeNoUuid],
         cases => cases,
     };
+    let mut ratios = Vec::new();
     for case in cases {
         let name = case.to_possible_value().expect("none is skipped");
-        let race = |job| drain::race(name.get_name(), &job, &options);
+        let mut race = |job| {
+            let ratio = drain::race(name.get_name(), &job, &options)?;
+            ratios.extend(ratio.map(|ratio| (name.get_name().to_owned(), ratio)));
+            Ok(())
+        };
         let events = |lines| Job::of(Work::events(lines));
         match case {
             Case::Te => race(Job { peer_yardsticks: Some(3.4), ..Job::te() }),
@@ -156,7 +165,7 @@ fn main() -> Result<()> {
             Case::Soak => soak::run(),
         }?;
     }
-    Ok(())
+    Ok(options.chart.iter().try_for_each(|file| std::fs::write(file, chart::svg(&ratios)))?)
 }
 
 fn mib(kib: u64) -> f64 {
