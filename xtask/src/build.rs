@@ -42,9 +42,10 @@ pub fn cargo_for(target: &str, subcommand: &str) -> Result<Command> {
         crate::interop::require("aarch64-linux-gnu-gcc", &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])?;
         cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
     }
+    // A panic ends the process anyway, and the code for unwinding takes 2 MB.
+    cargo.arg("--config=profile.release.panic='abort'");
     if !toolchain.has_std(target) {
-        cargo.arg("-Zbuild-std=std,panic_abort").env("RUSTC_BOOTSTRAP", "1");
-        cargo.args(["--config=profile.release.panic='abort'", "--config=profile.dev.panic='abort'"]);
+        cargo.args(["-Zbuild-std=std,panic_abort", "--config=profile.dev.panic='abort'"]).env("RUSTC_BOOTSTRAP", "1");
     }
     Ok(cargo)
 }
