@@ -63,6 +63,25 @@ fn a_mended_encoding_or_size_limit_lets_letters_through() {
 }
 
 #[test]
+fn unix_a_long_line_is_replayed_whole_though_its_file_was_renamed_between_its_parts() {
+    let site = Site::with(Receiver::start());
+    site.configure("paths = ['logs/a*']\nmax_record_size = '2KiB'", "");
+    let (collector, line) = (site.start(), event(0).replace("}}", &format!(",\"text\":\"{}\"}}}}", "x".repeat(5000))));
+    site.write("a.log", &line[..4000]);
+    collector.await_log("longer than");
+    site.rename("a.log", "a.log.1");
+    pause_ms(1500);
+    site.write("a.log.1", line[4000..].to_owned() + &event(1));
+    site.expect(collector, [1]);
+    let letters = site.dead_letters("intake");
+    assert_ne!(letters[0]["file"], letters[letters.len() - 1]["file"]);
+
+    site.configure("paths = ['logs/a*']", "");
+    site.run("dead-letters replay").says(0, &["1 record replayed"]);
+    site.expect(site.start(), [1, 0]);
+}
+
+#[test]
 fn unix_kills_during_a_replay_lose_no_letter_and_change_no_id() {
     const COUNT: u64 = 60_000;
     let site = Site::with(Receiver::start());

@@ -81,7 +81,7 @@ struct Sorting<'a> {
     /// Records for one stage, and that stage.
     chunk: (Chunk, String),
     kept: Vec<Vec<u8>>,
-    /// By file.
+    /// By generation.
     long_lines: BTreeMap<String, LongLine>,
     sorted: Sorted,
 }
@@ -173,7 +173,9 @@ impl Sorting<'_> {
         line: Vec<u8>,
         has_source: bool,
     ) -> io::Result<()> {
-        let (file, continues) = (letter.file.to_string(), letter.continues);
+        // A file can be renamed between two parts.
+        let (file, continues) =
+            (letter.generation.clone().unwrap_or_else(|| letter.file.to_string()), letter.continues);
         let bytes_max = self.intake.rules_of(&letter.source).record_bytes_max;
         let mut long_line = self.long_lines.remove(&file).unwrap_or_else(|| {
             let fate = (self.choice.includes(&letter) && letter.record_id().is_some()).then_some(self.fate);

@@ -166,9 +166,10 @@ impl Model {
         let (mut lines, mut parts) = (BTreeSet::new(), BTreeMap::<_, String>::new());
         for letter in text.lines().filter_map(|letter| serde_json::from_str::<serde_json::Value>(letter).ok()) {
             let (record, offset) = (letter["record"].as_str().unwrap_or_default(), letter["offset"].as_u64().unwrap());
-            let line = parts.remove(&offset).unwrap_or_default() + record;
+            let generation = letter["generation"].to_string();
+            let line = parts.remove(&(generation.clone(), offset)).unwrap_or_default() + record;
             if letter["continues"] == true {
-                parts.insert(offset + record.len() as u64, line);
+                parts.insert((generation, offset + record.len() as u64), line);
             } else {
                 lines.insert(line);
             }
