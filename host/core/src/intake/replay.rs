@@ -174,8 +174,10 @@ impl Sorting<'_> {
         has_source: bool,
     ) -> io::Result<()> {
         // A file can be renamed between two parts.
-        let (file, continues) =
-            (letter.generation.clone().unwrap_or_else(|| letter.file.to_string()), letter.continues);
+        let (file, continues) = (
+            letter.generation().map_or_else(|| letter.file.to_string(), |generation| generation.to_string()),
+            letter.continues,
+        );
         let bytes_max = self.intake.rules_of(&letter.source).record_bytes_max;
         let mut long_line = self.long_lines.remove(&file).unwrap_or_else(|| {
             let fate = (self.choice.includes(&letter) && letter.record_id().is_some()).then_some(self.fate);
