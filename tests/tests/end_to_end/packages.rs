@@ -33,7 +33,7 @@ fn unpacked(tool: &[&str], package: PathBuf) -> Site {
 
 /// `conf` is the config's folder.
 fn runs_the_main_job(site: &Site, conf: &str, logs: &str, launcher: &mut Command) {
-    let config = format!("APPID=game\nTAIL_FILE={logs}\nPUSH_URL={}\nLABELS=host=a", site.receiver.url());
+    let config = format!("APPID=game\nTAIL_FILE={logs}\nPUSH_URL={}\nLABELS=host a", site.receiver.url());
     fs::write(site.path(conf).join("logBus.conf"), config).unwrap();
     site.append("a.log", 0..1000);
     site.run_with(launcher.args(["run", "--once"]).current_dir(site.path("logs")))
