@@ -111,11 +111,9 @@ pub fn two_appids(options: &Options) -> Result<()> {
         anyhow::Ok((records as f64 / run.wall.as_secs_f64(), run))
     };
     let runs = (0..options.runs.max(1)).map(|_| Ok([rate(&["one"])?, rate(&["one", "two"])?]));
-    let mut runs = runs.collect::<Result<Vec<_>>>()?;
-    runs.sort_by(|one, other| (one[1].0 / one[0].0).total_cmp(&(other[1].0 / other[0].0)));
+    let pair = middle(runs.collect::<Result<_>>()?, |[one, two]| (1000.0 * two.0 / one.0) as u64);
     println!();
-    let pair = &runs[runs.len() / 2];
-    for (appids, (rate, run)) in (1..).zip(pair) {
+    for (appids, (rate, run)) in (1..).zip(&pair) {
         let (cores, peak) = (run.cpu.div_duration_f64(run.wall), mib(run.peak_rss_kib));
         println!(
             "two-appids: {appids} deliver {rate:.0} records a second on {cores:.2} cores, in {peak:.1} MiB: {:.2}x",
@@ -125,8 +123,8 @@ pub fn two_appids(options: &Options) -> Result<()> {
     Ok(())
 }
 
-pub fn middle<T>(mut all: Vec<T>, time: impl Fn(&T) -> Duration) -> T {
-    all.sort_by_key(time);
+pub fn middle<T, K: Ord>(mut all: Vec<T>, key: impl Fn(&T) -> K) -> T {
+    all.sort_by_key(key);
     all.swap_remove(all.len() / 2)
 }
 
@@ -189,8 +187,10 @@ pub fn drain(racer: &Racer, job: &Job, backlog: &Path, records: u64) -> Result<R
         io::copy(&mut BufReader::with_capacity(1 << 20, File::open(file.path())?), &mut io::sink())?;
     }
     let run = measure(&mut collector, || link(backlog, &site), || tally.records(), records)?;
+    // Fluent Bit now and then cuts a stack trace in two, and labels both parts.
+    let may_cut = matches!((racer, job.work.lines), (Racer::FluentBit(_), Lines::Traces));
     ensure!(
-        tally.is_exactly(records),
+        tally.surplus_labels(records).is_some_and(|surplus| surplus == 0 || may_cut),
         "{} lost, repeated or did not label some records: {:?}",
         racer.name(),
         tally.counts

@@ -75,9 +75,13 @@ impl Tally {
 
     /// Whether the records from 0 up to `count` came once each, with their label.
     pub fn is_exactly(&self, count: u64) -> bool {
+        self.surplus_labels(count) == Some(0)
+    }
+
+    /// `None` unless the records from 0 up to `count` came once each, with at least as many labels.
+    pub fn surplus_labels(&self, count: u64) -> Option<u64> {
         let [records, labels, seq_sum] =
             [&self.counts.records, &self.counts.labels, &self.counts.seq_sum].map(|found| found.load(Ordering::SeqCst));
-        // Fluent Bit now and then cuts a stack trace in two, and labels both parts.
-        (records, seq_sum) == (count, count * (count - 1) / 2) && labels >= count
+        labels.checked_sub(count).filter(|_| (records, seq_sum) == (count, count * (count - 1) / 2))
     }
 }
