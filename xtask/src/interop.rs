@@ -55,6 +55,8 @@ pub struct Wine {
 impl Wine {
     pub fn prepare() -> Result<Wine> {
         require("wine", &["wine", "wine64"])?;
+        // Without it, one start in some thousands fails: Linux may put the heap where Windows has a fixed page.
+        require("/usr/lib/wine/wine64-preloader", &["wine64-preloader"])?;
         let wine = Wine { binary: build::binary(Some(WINDOWS_TARGET))?, prefix: target_dir().join("wine") };
         run(build::cargo_for(WINDOWS_TARGET, "build")?.args(["--release", "--package=edgebus-wine"]))?;
         let shim = wine.prefix.join("drive_c/windows/system32/bcryptprimitives.dll");
