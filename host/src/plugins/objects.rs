@@ -37,6 +37,10 @@ impl objects::Host for Sandbox<Network> {
         Ok(self.world.objects.arrival_us)
     }
 
+    fn is_preview(&mut self) -> Result<bool> {
+        Ok(self.world.rehearsed.is_some())
+    }
+
     fn spool_add(&mut self, key: String, piece: Vec<u8>, records: u32) -> Result<Result<(), String>> {
         self.world.with_spool(|spool| spool.add(key, piece, records))
     }

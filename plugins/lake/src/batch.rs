@@ -6,15 +6,15 @@ use std::ops::Range;
 use edgebus_sdk::objects::{self, Spool};
 use edgebus_sdk::{Record, Reject, SettingsError, clock, pipeline};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
 use crate::encode::{Encoder, describe};
 use crate::layout::{Layout, PartitionTime};
+use crate::lead::Lead;
 use crate::partition::Partitioner;
 use crate::rolling::{Amount, Share};
 use crate::shape::Shape;
-use crate::spooled::{self, Reader, Spooled};
+use crate::spooled::{Reader, Spooled};
 use crate::store::{Failure, Leftover, Object, Root, Store};
 
 /// For one column. Parquet's footer waits in memory, with an entry for each column of each row group,
@@ -31,6 +31,26 @@ pub struct Plan {
     /// The folder is part of the objects' names, so a retry keeps it if it can.
     pub root: Root,
     pub progress: Progress,
+}
+
+impl Plan {
+    /// Unique to the batch and to `numbers`, and the same in each retry.
+    fn token(&self, numbers: [u64; 2]) -> [u8; 16] {
+        let seed = [self.nonce, numbers].map(|pair| pair.map(u64::to_le_bytes));
+        xxh3_128(seed.as_flattened().as_flattened()).to_le_bytes()
+    }
+
+    /// For the batch's object of this number, from 1.
+    fn encoder(&self, number: u64) -> io::Result<Encoder> {
+        Encoder::new(&self.layout, self.token([number, 0]))
+    }
+
+    /// Of one object, in bytes as the host counts them.
+    fn limit(&self) -> Amount {
+        let columns = self.layout.columns.len().max(1) as u64;
+        let records = u64::from(self.layout.max_records).min(PARQUET_RECORDS_MAX / (columns * columns));
+        Amount { records, bytes: self.layout.max_size }
+    }
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -63,8 +83,14 @@ impl Sorter {
 pub struct Attempt {
     plan: Plan,
     sorter: Sorter,
+    /// The record at hand, as it is written.
+    shaped: Vec<u8>,
+    /// A preview has none, since it reads each record back.
+    lead: Option<Lead>,
+    is_preview: bool,
     spool: Spool,
-    spooled: Amount,
+    /// All records, in the spool's bytes.
+    total: Amount,
     /// The records' bytes as the host counted them towards `max_size`.
     counted_bytes: u64,
     overhead_bytes: u64,
@@ -75,6 +101,8 @@ pub struct Attempt {
     partition: String,
     left: Amount,
     reader: Reader,
+    /// The lead's partition, and how much of that it took.
+    led: (String, Amount),
     largest: Amount,
     objects_begun: u64,
 }
@@ -90,13 +118,17 @@ impl Attempt {
             plan,
             overhead_bytes: sorter.shape.overhead_bytes().into(),
             sorter,
+            shaped: Vec::new(),
+            lead: None,
+            is_preview: objects::is_preview(),
             spool: Spool::default(),
-            spooled: Amount::default(),
+            total: Amount::default(),
             counted_bytes: 0,
             fingerprint: records.start,
             partition: String::new(),
             left: Amount::default(),
             reader: Reader::default(),
+            led: Default::default(),
             largest: Amount::default(),
             objects_begun: 0,
         })
@@ -107,13 +139,20 @@ impl Attempt {
         let Sorter { partitioner, shape, by_arrival } = &mut self.sorter;
         let time_us = record.time_us().unwrap_or_else(objects::arrival_us);
         let partition = partitioner.path(record.bytes(), if *by_arrival { objects::arrival_us() } else { time_us })?;
-        let (selected, mut size) = (shape.select(record.bytes())?, 0);
-        self.spool.add(partition, |out| {
-            size = spooled::push(out, time_us, |out| shape.write(&selected, record.origin(), time_us, out));
-        });
-        self.spooled = Amount { records: self.spooled.records + 1, bytes: self.spooled.bytes + size };
-        self.counted_bytes += record.bytes().len() as u64 + self.overhead_bytes;
-        self.fingerprint = xxh3_64_with_seed(partition.as_bytes(), self.fingerprint.wrapping_add(size));
+        self.shaped.clear();
+        shape.write(&shape.select(record.bytes())?, record.origin(), time_us, &mut self.shaped);
+        let (shaped, counted_bytes) =
+            (Spooled { time_us, bytes: &self.shaped }, record.bytes().len() as u64 + self.overhead_bytes);
+        if self.total.records == 0 && !self.is_preview {
+            self.lead = Some(Lead::new(partition, self.plan.limit(), self.plan.encoder(1)));
+        }
+        if !self.lead.as_mut().is_some_and(|lead| lead.take(partition, shaped, counted_bytes)) {
+            self.spool.add(partition, |piece| shaped.push_to(piece));
+        }
+        self.total += Amount { records: 1, bytes: shaped.size() };
+        self.counted_bytes += counted_bytes;
+        let sizes = shaped.size() ^ counted_bytes << 32;
+        self.fingerprint = xxh3_64_with_seed(partition.as_bytes(), self.fingerprint.wrapping_add(sizes));
         Ok(())
     }
 
@@ -147,30 +186,45 @@ impl Attempt {
         let earlier = progress.leftover.take();
         earlier.iter().try_for_each(|leftover| store.clean_up(leftover))?;
 
-        while let Some((path, id)) = self.next_object()? {
-            if self.objects_begun <= self.plan.progress.objects_done {
+        if let Some(Lead { partition, amount, encoder, .. }) = self.lead.take() {
+            let path = self.begin_object(&partition);
+            (self.largest, self.led) = (amount, (partition, amount));
+            if !self.is_object_done() {
+                self.put(store, &path, encoder.map_err(cannot_encode)?)?;
+            }
+        }
+        while let Some(path) = self.next_spooled_object()? {
+            if self.is_object_done() {
                 self.read_object(|_| Ok(()))?;
                 continue;
             }
-            let mut encoder = Encoder::new(&self.plan.layout, id.into_bytes()).map_err(cannot_encode)?;
+            let mut encoder = self.plan.encoder(self.objects_begun).map_err(cannot_encode)?;
             self.read_object(|record| encoder.write(record))?;
-            let (body, content_type) = (encoder.finish().map_err(cannot_encode)?, self.plan.layout.content_type());
-            store.put(&Object { path: &path, content_type, body: &body }, &mut |leftover| {
-                self.plan.progress.leftover = Some(leftover);
-                objects::save_plan(&self.plan)
-            })?;
-            self.plan.progress = Progress { objects_done: self.objects_begun, leftover: None, ..self.plan.progress };
-            objects::save_plan(&self.plan)?;
+            self.put(store, &path, encoder)?;
         }
-        objects::set_spread(self.spooled.times(self.largest).clamp(1, u32::MAX.into()) as u32);
+        objects::set_spread(self.total.times(self.largest).clamp(1, u32::MAX.into()) as u32);
         // A request of the earlier attempt may have been slower than the first cleaning.
         earlier.iter().try_for_each(|leftover| store.clean_up(leftover))
+    }
+
+    fn is_object_done(&self) -> bool {
+        self.objects_begun <= self.plan.progress.objects_done
+    }
+
+    fn put(&mut self, store: &mut impl Store, path: &str, encoder: Encoder) -> Result<(), Failure> {
+        let (body, content_type) = (encoder.finish().map_err(cannot_encode)?, self.plan.layout.content_type());
+        store.put(&Object { path, content_type, body: &body }, &mut |leftover| {
+            self.plan.progress.leftover = Some(leftover);
+            objects::save_plan(&self.plan)
+        })?;
+        self.plan.progress = Progress { objects_done: self.objects_begun, leftover: None, ..self.plan.progress };
+        Ok(objects::save_plan(&self.plan)?)
     }
 
     /// Each object's path and content, for people.
     pub fn preview(&mut self) -> Result<Vec<(String, Vec<u8>)>, String> {
         let (mut objects, layout) = (Vec::new(), self.plan.layout.clone());
-        while let Some((path, _)) = self.next_object()? {
+        while let Some(path) = self.next_spooled_object()? {
             let mut text = String::new();
             self.read_object(|record| describe(&layout, record).map(|line| text += &line))?;
             objects.push((path, text.into_bytes()));
@@ -178,20 +232,28 @@ impl Attempt {
         Ok(objects)
     }
 
-    /// Gives its path and id. [`read_object`](Self::read_object) has to follow.
-    fn next_object(&mut self) -> Result<Option<(String, Uuid)>, String> {
+    /// Gives its path. [`read_object`](Self::read_object) has to follow.
+    fn next_spooled_object(&mut self) -> Result<Option<String>, String> {
         if self.left.records == 0 {
             let Some(group) = self.spool.next_group()? else { return Ok(None) };
             (self.partition, self.reader) = (group.key, Reader::default());
             self.left = Amount { records: group.records, bytes: group.bytes };
+            let mut whole = self.left;
+            if self.partition == self.led.0 {
+                whole += self.led.1;
+            }
             self.largest =
-                Amount { records: self.largest.records.max(group.records), bytes: self.largest.bytes.max(group.bytes) };
+                Amount { records: self.largest.records.max(whole.records), bytes: self.largest.bytes.max(whole.bytes) };
         }
+        Ok(Some(self.begin_object(&self.partition.clone())))
+    }
+
+    /// Gives its path.
+    fn begin_object(&mut self, partition: &str) -> String {
         self.objects_begun += 1;
-        let Plan { nonce, closed_ms, layout: Layout { prefix, ending, .. }, root, .. } = &self.plan;
-        let seed = [nonce[0], nonce[1], self.fingerprint, self.objects_begun].map(u64::to_le_bytes);
-        let id = uuid::Builder::from_random_bytes(xxh3_128(seed.as_flattened()).to_le_bytes()).into_uuid();
-        Ok(Some((format!("{}{}{prefix}{}-{id}{ending}", root.folder, self.partition, closed_ms / 1000), id)))
+        let id = uuid::Builder::from_random_bytes(self.plan.token([self.fingerprint, self.objects_begun])).into_uuid();
+        let Plan { closed_ms, layout: Layout { prefix, ending, .. }, root, .. } = &self.plan;
+        format!("{}{partition}{prefix}{}-{id}{ending}", root.folder, closed_ms / 1000)
     }
 
     fn read_object(&mut self, mut visit: impl FnMut(Spooled<'_>) -> io::Result<()>) -> Result<(), String> {
@@ -212,13 +274,9 @@ impl Attempt {
 
     /// In the spool's bytes. A batch that the host closed at `max_size` thus fits in one object.
     fn limit(&self) -> Amount {
-        let Layout { max_size, max_records, .. } = self.plan.layout;
-        let bytes = u128::from(max_size) * u128::from(self.spooled.bytes) / u128::from(self.counted_bytes);
-        let columns = self.plan.layout.columns.len().max(1) as u64;
-        Amount {
-            records: u64::from(max_records).min(PARQUET_RECORDS_MAX / (columns * columns)),
-            bytes: (bytes as u64).max(1),
-        }
+        let limit = self.plan.limit();
+        let bytes = u128::from(limit.bytes) * u128::from(self.total.bytes) / u128::from(self.counted_bytes);
+        Amount { bytes: (bytes as u64).max(1), ..limit }
     }
 }
 

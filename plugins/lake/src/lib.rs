@@ -1,8 +1,9 @@
 //! All that the `s3` and `hdfs` sinks share. Each supplies a [`Store`], and exports [`Lake`] of it.
 //!
-//! The host closes a batch by size, count or time. Each record is shaped and sorted into the host's
-//! spool under its partition, so memory depends neither on the batch nor on the number of
-//! partitions. Each partition then becomes one object, or several of about equal size.
+//! The host closes a batch by size, count or time. Each record is shaped, and goes either straight into
+//! the batch's first object or into the host's spool under its partition, so memory depends neither on
+//! the batch nor on the number of partitions. Each partition in the spool then becomes one object, or
+//! several of about equal size.
 //!
 //! An object's name and bytes follow from the stored plan and the records alone. The plan also counts
 //! the objects that are done, so a retry repeats only the one that was in flight, and replaces it.
@@ -12,6 +13,7 @@ mod batch;
 mod ddl;
 mod encode;
 mod layout;
+mod lead;
 mod partition;
 mod rolling;
 mod shape;

@@ -1,5 +1,7 @@
 //! Where one object of a partition ends and the next begins.
 
+use std::ops::AddAssign;
+
 /// An amount of records, or a limit on one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Amount {
@@ -11,6 +13,12 @@ impl Amount {
     /// How many times `part` fits in it.
     pub fn times(self, part: Amount) -> u64 {
         (self.records / part.records.max(1)).min(self.bytes / part.bytes.max(1))
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, more: Amount) {
+        *self = Amount { records: self.records + more.records, bytes: self.bytes + more.bytes };
     }
 }
 
@@ -40,7 +48,7 @@ impl Share {
     pub fn take(&mut self, bytes: u64) -> bool {
         let fits = self.taken.records == 0 || self.taken.bytes + bytes <= self.bytes_max;
         if fits {
-            self.taken = Amount { records: self.taken.records + 1, bytes: self.taken.bytes + bytes };
+            self.taken += Amount { records: 1, bytes };
         }
         fits
     }

@@ -2,8 +2,7 @@
 
 use edgebus_sdk::objects::Spool;
 
-const LENGTH_BYTES: usize = size_of::<u32>();
-const HEAD_BYTES: usize = LENGTH_BYTES + size_of::<i64>();
+const HEAD_BYTES: usize = size_of::<u32>() + size_of::<i64>();
 
 #[derive(Clone, Copy)]
 pub struct Spooled<'a> {
@@ -16,18 +15,13 @@ impl Spooled<'_> {
     pub fn size(&self) -> u64 {
         (HEAD_BYTES + self.bytes.len()) as u64
     }
-}
 
-/// Appends the record that `write` appends, and gives its size in the spool.
-#[inline]
-pub fn push(out: &mut Vec<u8>, time_us: i64, write: impl FnOnce(&mut Vec<u8>)) -> u64 {
-    let start = out.len();
-    out.extend_from_slice(&[0; LENGTH_BYTES]);
-    out.extend_from_slice(&time_us.to_le_bytes());
-    write(out);
-    let size = out.len() - start;
-    out[start..start + LENGTH_BYTES].copy_from_slice(&((size - HEAD_BYTES) as u32).to_le_bytes());
-    size as u64
+    #[inline]
+    pub fn push_to(&self, piece: &mut Vec<u8>) {
+        piece.extend_from_slice(&(self.bytes.len() as u32).to_le_bytes());
+        piece.extend_from_slice(&self.time_us.to_le_bytes());
+        piece.extend_from_slice(self.bytes);
+    }
 }
 
 /// Reads the group that the spool is at.

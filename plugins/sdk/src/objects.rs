@@ -77,6 +77,11 @@ pub fn arrival_us() -> i64 {
     objects::arrival_us()
 }
 
+/// Whether this attempt ends in `Sink::preview`, and not in `Sink::finish`.
+pub fn is_preview() -> bool {
+    objects::is_preview()
+}
+
 /// Replaces the batch's plan, on disk, so that a retry can pass over what is done. Only in `Sink::finish`.
 pub fn save_plan(plan: &impl Serialize) -> Result<(), String> {
     objects::save_plan(&serde_json::to_vec(plan).map_err(|error| error.to_string())?)

@@ -35,13 +35,13 @@ pub enum Encoder {
 }
 
 impl Encoder {
-    /// `id` is the object's, and random enough to be a SequenceFile's sync marker.
-    pub fn new(layout: &Layout, id: [u8; 16]) -> io::Result<Encoder> {
+    /// `marker` has to be random enough to be a SequenceFile's sync marker.
+    pub fn new(layout: &Layout, marker: [u8; 16]) -> io::Result<Encoder> {
         let is_gzip = layout.compression == Compression::Gzip;
         let out = Output(Body::new(if is_gzip { http::Compression::Gzip } else { http::Compression::None }));
         Ok(match layout.format {
             Format::Ndjson | Format::Text => Encoder::Lines(out),
-            Format::SequenceFile => Encoder::SequenceFile(sequence_file::Writer::new(out, id)?),
+            Format::SequenceFile => Encoder::SequenceFile(sequence_file::Writer::new(out, marker)?),
             Format::Parquet => Encoder::Parquet(Box::new(parquet::Writer::new(out, layout)?)),
         })
     }

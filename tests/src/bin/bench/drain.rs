@@ -147,6 +147,14 @@ pub fn bytes(backlog: &Path) -> Result<u64> {
     files(backlog)?.iter().map(|file| Ok(file.metadata()?.len())).sum()
 }
 
+/// So that each racer finds it in the page cache.
+pub fn warm(backlog: &Path) -> Result<()> {
+    for file in files(backlog)? {
+        io::copy(&mut BufReader::with_capacity(1 << 20, File::open(file.path())?), &mut io::sink())?;
+    }
+    Ok(())
+}
+
 /// Makes the backlog appear among the site's logs.
 pub fn link(backlog: &Path, site: &Site) -> Result<()> {
     Ok(files(backlog)?
@@ -182,10 +190,7 @@ pub fn drain(racer: &Racer, job: &Job, backlog: &Path, records: u64) -> Result<R
     let tally = Tally::start(identity.as_ref());
     identity.iter().try_for_each(|identity| fs::write(site.path("ca.pem"), &identity.trust))?;
     let mut collector = racer.start(&site, tally.server.address, job)?;
-    // So that each racer finds it in the page cache.
-    for file in files(backlog)? {
-        io::copy(&mut BufReader::with_capacity(1 << 20, File::open(file.path())?), &mut io::sink())?;
-    }
+    warm(backlog)?;
     let run = measure(&mut collector, || link(backlog, &site), || tally.records(), records)?;
     // Fluent Bit now and then cuts a stack trace in two, and labels both parts.
     let may_cut = matches!((racer, job.work.lines), (Racer::FluentBit(_), Lines::Traces));

@@ -8,7 +8,7 @@ use edgebus_tests::receiver::{Receiver, seq};
 use edgebus_tests::site::Site;
 use edgebus_tests::{eventually, pause_ms};
 
-use crate::drain::{Job, Run, backlog, bytes, drain, link, middle};
+use crate::drain::{Job, Run, backlog, bytes, drain, link, middle, warm};
 use crate::peers::Racer;
 use crate::{Options, mib};
 
@@ -52,6 +52,7 @@ fn ship(settings: &str, backlog: &Path, records: u64) -> Result<Run> {
         ),
     );
     let collector = site.start_with(site.command("run").envs(KEYS));
+    warm(backlog)?;
     pause_ms(1000);
     let (cpu_before, began) = (collector.cpu_time(), std::time::Instant::now());
     link(backlog, &site)?;
