@@ -12,13 +12,14 @@ impl Strings {
     /// The bytes that follow a backslash which is not itself escaped.
     #[inline(always)]
     pub fn escaped(&mut self, backslashes: u64) -> u64 {
-        const ODD: u64 = 0xaaaa_aaaa_aaaa_aaaa;
-        let unescaped = backslashes & !self.escapes_next;
-        // The borrow runs through each row of backslashes, and flips it or not by where the row starts.
-        let alternating = ((unescaped << 1 | ODD).wrapping_sub(unescaped)) ^ ODD;
-        let escaped = alternating ^ (backslashes | self.escapes_next);
-        self.escapes_next = (alternating & backslashes) >> 63;
-        escaped
+        let carried = self.escapes_next;
+        let mut escaping = backslashes & !carried;
+        // Most backslashes stand alone. In a row of them, each one that escapes disarms the next.
+        while let followers @ 1.. = escaping & escaping << 1 {
+            escaping ^= followers & !(followers << 1);
+        }
+        self.escapes_next = escaping >> 63;
+        escaping << 1 | carried
     }
 
     #[inline(always)]
@@ -33,5 +34,25 @@ impl Strings {
         let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift) ^ self.inside;
         self.inside = (inside as i64 >> 63) as u64;
         inside
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_are_those_that_reading_byte_by_byte_finds() {
+        let (mut random, mut strings, mut is_escaped) = (fastrand::Rng::with_seed(1), Strings::default(), false);
+        for round in 0..4000 {
+            let (one, other) = (random.u64(..), random.u64(..));
+            let backslashes = [one & other, one, one | other, u64::MAX][round % 4];
+            let mut expected = 0;
+            for bit in 0..64 {
+                expected |= u64::from(is_escaped) << bit;
+                is_escaped = !is_escaped && backslashes >> bit & 1 == 1;
+            }
+            assert_eq!(strings.escaped(backslashes), expected, "{backslashes:b}");
+        }
     }
 }
