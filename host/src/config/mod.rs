@@ -24,7 +24,7 @@ use edgebus_core::intake::NetworkSource;
 use edgebus_core::tail::FileSource;
 pub use error::{ConfigError, Problem};
 pub use file::{locate, resolve_folder};
-pub use shown::mask_secrets;
+pub use shown::{SECRET_WORDS, mask_secrets};
 pub use tree::Table;
 
 use crate::net::{Door, Route};

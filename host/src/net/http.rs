@@ -12,6 +12,7 @@ use ureq_proto::http::{self, HeaderName, header};
 use super::connect::{Stream, connect};
 use super::exchange::{Reply, exchange};
 use super::{Address, Payload, Route};
+use crate::config::{SECRET_WORDS, mask_secrets};
 
 /// Firewalls drop idle connections without a word, which would cost a whole timeout.
 const IDLE_MAX: Duration = Duration::from_secs(30);
@@ -25,6 +26,8 @@ const HOST_HEADERS: [HeaderName; 7] = [
     header::UPGRADE,
     header::PROXY_AUTHORIZATION,
 ];
+/// Beside those that make a setting secret.
+const SECRET_HEADER_WORDS: [&str; 5] = ["auth", "cookie", "credential", "key", "signature"];
 
 /// A body, and which of its bytes to send.
 pub type Part = (Arc<Payload>, Range<u64>);
@@ -41,17 +44,11 @@ impl fmt::Display for Request {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let header = |(name, value): &(String, String)| {
             let is_secret =
-                ["auth", "cookie", "key", "secret", "token"].iter().any(|word| name.to_lowercase().contains(word));
+                SECRET_WORDS.iter().chain(&SECRET_HEADER_WORDS).any(|word| name.to_lowercase().contains(word));
             format!("{name}: {}", if is_secret { "***" } else { value })
         };
         let headers: Vec<_> = self.headers.iter().map(header).collect();
-        write!(
-            out,
-            "{} {} ({})",
-            self.method,
-            crate::config::mask_secrets(&crate::output::mask(&self.url)),
-            headers.join(", ")
-        )
+        write!(out, "{} {} ({})", self.method, mask_secrets(&crate::output::mask(&self.url)), headers.join(", "))
     }
 }
 
@@ -111,5 +108,21 @@ impl Client {
             .take()
             .filter(|(_, origin, since)| origin.is_same_origin(target) && since.elapsed() < IDLE_MAX)?;
         smol::future::poll_once(stream.read(&mut [0])).await.is_none().then_some(stream)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_is_shown_without_its_secrets() {
+        let names = ["Authorization", "X-Password", "x-api-key", "X-Signature", "accept"];
+        let headers = names.map(|name| (name.to_owned(), "text".to_owned())).into();
+        let request = Request { method: "PUT".to_owned(), url: "http://host/".to_owned(), headers, body: None };
+        assert_eq!(
+            request.to_string(),
+            "PUT http://host/ (Authorization: ***, X-Password: ***, x-api-key: ***, X-Signature: ***, accept: text)"
+        );
     }
 }
