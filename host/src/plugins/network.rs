@@ -243,6 +243,10 @@ impl tcp::Host for Sandbox<Network> {
         Ok(Ok(None))
     }
 
+    fn connections_max(&mut self) -> Result<u32> {
+        Ok(self.world.route.connections_max as u32)
+    }
+
     async fn wait(&mut self, connections: Vec<Resource<Connection>>, timeout_ms: u32) -> Result<Vec<u32>> {
         // Even a guest that never has to wait lets its thread see to a stop.
         smol::future::yield_now().await;

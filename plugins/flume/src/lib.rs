@@ -21,9 +21,8 @@ use crate::crowd::Crowd;
 
 /// Of the five seconds that the host gives a source to stop.
 const STOP_TIME: Duration = Duration::from_secs(3);
-/// The default of `max_connections`, whose value only the host knows.
-const SLOTS: usize = 128;
-const SLOTS_KEPT_FREE: usize = 8;
+/// Slots are short once less than this part of them is free.
+const FREE_SLOTS_DIVISOR: usize = 16;
 /// How long a new client has for its first byte while slots are short.
 const MUTE_TIME: Duration = Duration::from_secs(5);
 
@@ -116,7 +115,8 @@ impl Flume {
 /// Keeps connections that have never sent anything from locking out those that would.
 fn free_slots(clients: &mut Vec<Client>) {
     let is_mute = |client: &Client| client.mute_since.is_some_and(|since| since + MUTE_TIME < monotonic());
-    while clients.len() > SLOTS - SLOTS_KEPT_FREE
+    let slots = tcp::connections_max();
+    while clients.len() > slots - slots.div_ceil(FREE_SLOTS_DIVISOR)
         && let Some(index) = clients.iter().position(is_mute)
     {
         warn_of_closing(&clients.remove(index), "it has sent nothing, and connections are running out");

@@ -37,6 +37,11 @@ impl Connection {
     }
 }
 
+/// How many connections the instance may have open at once, by its `max_connections`.
+pub fn connections_max() -> usize {
+    tcp::connections_max() as usize
+}
+
 /// Waits until one of `connections` has bytes, has ended or has failed, and gives the indices of those
 /// that have. For a source it also returns when a client can be accepted, and when the intake has news.
 pub fn wait(connections: &[&Connection], timeout: Duration) -> Vec<usize> {

@@ -148,3 +148,12 @@ fn a_large_call_that_is_half_sent_holds_up_no_other() {
     assert_eq!(slow.status().unwrap(), Status::Ok);
     site.expect_unordered(collector, 0..15_000);
 }
+
+#[test]
+fn silent_connections_make_way_under_any_max_connections() {
+    let (site, port) = listening("max_connections = 3");
+    let (collector, mut silent) = (site.start(), [(); 3].map(|()| Client::connect(port)));
+    assert!(is_closed(&mut silent[0]));
+    assert_eq!(Client::connect(port).append(&[], &events(0..1)).unwrap(), Status::Ok);
+    site.expect(collector, 0..1);
+}
