@@ -8,6 +8,7 @@ use edgebus_tests::eventually;
 use edgebus_tests::installation::Installation;
 use edgebus_tests::receiver::Reply;
 use edgebus_tests::server::Answer;
+use edgebus_tests::site::Site;
 use serde_json::json;
 
 #[test]
@@ -108,6 +109,14 @@ fn a_broken_config_keeps_nothing_from_stopping_and_stops_nothing() {
     logbus.site.append("a.log", 0..3);
     logbus.site.await_count(3);
     logbus.logbus("stop").says(0, &["has stopped"]);
+}
+
+#[test]
+fn unix_a_command_does_not_wait_for_ever_on_a_suspended_collector() {
+    let site = Site::tailing("logs/*.log");
+    let collector = site.start();
+    collector.signal(libc::SIGSTOP);
+    site.run("show_conf").says(1, &["does not answer"]);
 }
 
 #[test]

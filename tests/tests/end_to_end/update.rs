@@ -1,12 +1,20 @@
 //! `update`.
 
 use std::fs;
+use std::io::{BufReader, Write};
 use std::sync::Arc;
 
 use edgebus_tests::collector::{binary, native};
 use edgebus_tests::installation::Installation;
-use edgebus_tests::server::{Server, response};
+use edgebus_tests::pause_ms;
+use edgebus_tests::receiver::Receiver;
+use edgebus_tests::server::{Head, Server, response};
+use edgebus_tests::site::{self, Site};
 use minisign::KeyPair;
+
+fn new_keys() -> KeyPair {
+    KeyPair::generate_unencrypted_keypair(minisign::KeyAlgorithm::Ed25519).unwrap()
+}
 
 fn sign(keys: &KeyPair, release: &[u8]) -> String {
     minisign::sign(Some(&keys.pk), &keys.sk, release, None, None).unwrap().into_string()
@@ -14,8 +22,7 @@ fn sign(keys: &KeyPair, release: &[u8]) -> String {
 
 /// Running, with a key and `more` lines in its config.
 fn installed(more: &str) -> (Installation, KeyPair) {
-    let (logbus, keys) =
-        (Installation::unpack(), KeyPair::generate_unencrypted_keypair(minisign::KeyAlgorithm::Ed25519).unwrap());
+    let (logbus, keys) = (Installation::unpack(), new_keys());
     logbus.configure(&format!("UPDATE_KEY={}\n{more}", keys.pk.to_base64()));
     logbus.logbus("start").says(0, &[]);
     (logbus, keys)
@@ -35,13 +42,13 @@ fn a_signed_release_from_a_url_takes_over_and_collection_goes_on() {
     let (served, signature) = (release.clone(), Arc::new(std::sync::OnceLock::<String>::new()));
     let signed = signature.clone();
     let server = Server::listen(move |mut stream, _| {
-        let head = edgebus_tests::server::Head::read(&mut std::io::BufReader::new(&stream), 0)?.unwrap();
+        let head = Head::read(&mut BufReader::new(&stream), 0)?.unwrap();
         let answer = match head.target.as_str() {
             "/latest/edgebus.minisig?v=1" => response(200, signed.get().unwrap()).into_bytes(),
             "/latest/edgebus?v=1" => b"HTTP/1.1 302 Found\r\nlocation: /files/7\r\ncontent-length: 0\r\n\r\n".to_vec(),
             _ => [format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", served.len()).as_bytes(), &served].concat(),
         };
-        std::io::Write::write_all(&mut stream, &answer)
+        stream.write_all(&answer)
     });
     let (logbus, keys) = installed(&format!("UPDATE_URL=http://{}/latest/edgebus?v=1", server.address));
     signature.set(sign(&keys, &release)).unwrap();
@@ -56,9 +63,25 @@ fn a_signed_release_from_a_url_takes_over_and_collection_goes_on() {
 }
 
 #[test]
+fn a_server_that_never_ends_its_answer_is_given_up_on() {
+    let server = Server::listen(|mut stream, _| {
+        Head::read(&mut BufReader::new(&stream), 0)?;
+        stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+        loop {
+            stream.write_all(b" ")?;
+            pause_ms(100);
+        }
+    });
+    let (site, keys) = (Site::with(Receiver::start()), new_keys());
+    let update = format!("url = 'http://{}/edgebus'\npublic_key = '{}'", server.address, keys.pk.to_base64());
+    let app = site::sink("te", &site.receiver) + "[app.game.source.files]\npaths = ['logs/*.log']";
+    site.write_config("edgebus.toml", &format!("[update]\n{update}\ntimeout = '1s'\n{app}"));
+    site.run("update").says(1, &["timed out"]);
+}
+
+#[test]
 fn a_release_that_is_not_signed_or_is_no_program_changes_nothing() {
-    let ((logbus, keys), stranger) =
-        (installed(""), KeyPair::generate_unencrypted_keypair(minisign::KeyAlgorithm::Ed25519).unwrap());
+    let ((logbus, keys), stranger) = (installed(""), new_keys());
     let pid = logbus.site.await_status(|_| true)["process"]["pid"].clone();
     let cases = [
         (sign(&stranger, b"text"), "not signed with the configured key"),
