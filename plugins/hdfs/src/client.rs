@@ -33,8 +33,8 @@ impl Client {
     /// Makes the folders too.
     pub fn create(&mut self, path: &str, body: &FinishedBody) -> Result<(), Failure> {
         let redirect = self.ask("PUT", path, "CREATE&overwrite=true")?;
-        let location = redirect.headers.iter().find(|(name, _)| name == "location").filter(|_| redirect.status == 307);
-        let (_, datanode) = location.ok_or_else(|| self.failure(&redirect))?;
+        let location = redirect.header("location").filter(|_| redirect.status == 307);
+        let datanode = location.ok_or_else(|| self.failure(&redirect))?;
         if self.active().starts_with("https:") && !datanode.starts_with("https:") {
             return Err(Failure::Lasting("the namenode has TLS, but sends the data to a datanode without".to_owned()));
         }

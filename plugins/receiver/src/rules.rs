@@ -66,7 +66,7 @@ fn chars(value: &[u8]) -> usize {
 #[inline(always)]
 fn is_text_that(test: impl Fn(&[u8], usize) -> bool, fields: &Fields<'_>, key: TopKey) -> bool {
     let Some(value @ [b'"', written @ .., _]) = fields.get(key) else { return false };
-    test(&fields.from(key)[1..], written.len()) || text(value).is_some_and(|text| test(&text, text.len()))
+    test(&fields.rest_from(key)[1..], written.len()) || text(value).is_some_and(|text| test(&text, text.len()))
 }
 
 #[inline(always)]

@@ -65,9 +65,9 @@ impl<'a> Fields<'a> {
         Ok(())
     }
 
-    /// The record from the value on.
+    /// The record from the key's value on.
     #[inline]
-    pub fn from(&self, key: TopKey) -> &'a [u8] {
+    pub fn rest_from(&self, key: TopKey) -> &'a [u8] {
         &self.record[self.place(key).start..]
     }
 

@@ -109,7 +109,7 @@ impl Client {
         if reply.code() == "RequestTimeTooSkewed" {
             return Ok(self.learn_time(reply));
         }
-        let region = reply.header("x-amz-bucket-region").map(str::to_owned).or_else(|| reply.field("Region"));
+        let region = reply.0.header("x-amz-bucket-region").map(str::to_owned).or_else(|| reply.field("Region"));
         if let Some(region) = region.filter(|region| is_region(region) && region != self.region(used)) {
             pipeline::info(&format!("the bucket is in the region {region}; setting `region` saves a request"));
             self.bucket.region = Some(region);
@@ -124,7 +124,7 @@ impl Client {
     }
 
     fn learn_time(&mut self, reply: &Reply) -> bool {
-        let stated = reply.header("date").and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
+        let stated = reply.0.header("date").and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
         let skew = stated.map(|time| time.as_second() - now_seconds());
         let Some(skew) = skew.filter(|skew| (skew - self.skew_seconds).abs() >= SKEW_SECONDS_MIN) else { return false };
         self.skew_seconds = skew;

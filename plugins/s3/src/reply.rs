@@ -23,10 +23,6 @@ const TOKEN_CODES: [&str; 3] = ["ExpiredToken", "InvalidToken", "TokenRefreshReq
 pub struct Reply(pub Response);
 
 impl Reply {
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.0.headers.iter().find(|(found, _)| found == name).map(|(_, value)| value.as_str())
-    }
-
     fn read<T>(&self, read: impl FnOnce(Node<'_, '_>) -> Option<T>) -> Option<T> {
         // A slow request is kept alive with white space, which may come before the declaration.
         read(Document::parse(str::from_utf8(&self.0.body).ok()?.trim_start()).ok()?.root_element())

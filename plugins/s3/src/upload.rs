@@ -56,7 +56,7 @@ impl Uploader {
         let checksum = self.sends_checksum.then(|| BASE64_STANDARD.encode(&payload.sha256));
         request.headers.extend(checksum.clone().map(|checksum| ("x-amz-checksum-sha256", checksum)));
         let reply = self.client.send(&Request { method: "PUT", body: Some(payload), ..request })?;
-        Ok(Receipt { etag: reply.header("etag").ok_or_else(|| not_s3("an ETag"))?.to_owned(), checksum })
+        Ok(Receipt { etag: reply.0.header("etag").ok_or_else(|| not_s3("an ETag"))?.to_owned(), checksum })
     }
 
     /// Gives the upload's id.

@@ -94,6 +94,13 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
+impl Response {
+    /// The first header of this name, which has to be in lower case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(found, _)| found == name).map(|(_, value)| value.as_str())
+    }
+}
+
 /// Sends a request and waits for the response. After an error the server may have got the request
 /// all the same.
 pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: Option<Body>) -> Result<Response, String> {
