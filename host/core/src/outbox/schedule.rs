@@ -160,8 +160,8 @@ impl Schedule {
             return None;
         }
         let waiting: Vec<_> = self.slots.iter_mut().filter(|slot| slot.state == State::Waiting).collect();
-        // If the writer has been mended, the newest record is the one that shows it.
-        let newest = self.random.bool();
+        // If the writer has been mended, the newest record is the one that shows it. It gets every other turn.
+        let newest = self.rechecks % 2 == 1;
         let slot = if newest { waiting.into_iter().next_back() } else { self.random.choice(waiting) }?;
         slot.state = State::Flying;
         let record = if newest { slot.batch.records.end - 1 } else { self.random.u64(slot.batch.records.clone()) };
