@@ -20,8 +20,13 @@ pub fn require(program: &str, packages: &[&str]) -> Result<()> {
     install(packages).with_context(|| format!("{program} is needed"))
 }
 
+/// Runs a command that fetches from a registry, which can fail now and then.
+pub fn download(command: &mut Command) -> Result<()> {
+    run(command).or_else(|_| run(command)).or_else(|_| run(command))
+}
+
 pub fn install(packages: &[&str]) -> Result<()> {
-    let apt = |words: &[&str]| run(Command::new("apt-get").args(words).env("DEBIAN_FRONTEND", "noninteractive"));
+    let apt = |words: &[&str]| download(Command::new("apt-get").args(words).env("DEBIAN_FRONTEND", "noninteractive"));
     apt(&["update"])
         .and_then(|()| apt(&[&["install", "--yes", "--no-install-recommends"], packages].concat()))
         .with_context(|| format!("on Debian, install {} as root", packages.join(" ")))
@@ -32,7 +37,7 @@ pub fn python_packages(requirements: &[&str]) -> Result<PathBuf> {
     require("pip3", &["python3-pip"])?;
     let folder = cache_dir().join(requirements[0].replace("==", "-"));
     if !folder.is_dir() {
-        run(Command::new("pip3").args(["install", "--quiet"]).args(requirements).arg("--target").arg(&folder))?;
+        download(Command::new("pip3").args(["install", "--quiet"]).args(requirements).arg("--target").arg(&folder))?;
     }
     Ok(folder)
 }

@@ -6,7 +6,8 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use edgebus_plugin_build::{cache_dir, conda_create};
 
-use crate::{maven, run};
+use crate::interop::download;
+use crate::maven;
 
 /// Databend's current builds need a newer Python than Debian 12 has.
 const CONDA: [&str; 3] = ["minio-server=2025.01.20.14.49.07", "python=3.12", "pip"];
@@ -47,7 +48,7 @@ fn tools() -> Result<String> {
     let (installed, wanted) = (prefix.join("installed.txt"), [CONDA.as_slice(), &PYTHON].concat().join("\n"));
     if !fs::read_to_string(&installed).is_ok_and(|installed| installed == wanted) {
         ensure!(conda_create(&prefix, &CONDA), "cannot get MinIO from conda-forge; install micromamba");
-        run(Command::new(prefix.join("bin/python")).args(["-m", "pip", "install", "--quiet"]).args(PYTHON))?;
+        download(Command::new(prefix.join("bin/python")).args(["-m", "pip", "install", "--quiet"]).args(PYTHON))?;
         fs::write(installed, wanted)?;
     }
     Ok(prefix.display().to_string())

@@ -6,27 +6,28 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use edgebus_plugin_build::cache_dir;
 
-use crate::interop::require;
-use crate::run;
+use crate::interop::{download, require};
 
 const COPY_GOAL: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
 
 /// Gives a Java class path with `artifacts` and all that they need. Each is `GROUP:NAME:VERSION`,
 /// with `!` at its end if it is wanted without what it needs.
 pub fn classpath(name: &str, artifacts: &[&str]) -> Result<String> {
+    require("javac", &["default-jdk-headless"])?;
     let folder = cache_dir().join(format!("maven-{name}"));
     let (jars, pom, installed) = (folder.join("jars"), project(name, artifacts)?, folder.join("installed.xml"));
     if !fs::read_to_string(&installed).is_ok_and(|installed| installed == pom) {
-        require("javac", &["default-jdk-headless"])?;
         require("mvn", &["maven"])?;
         if folder.exists() {
             fs::remove_dir_all(&folder)?;
         }
         fs::create_dir_all(&folder)?;
         fs::write(folder.join("pom.xml"), pom)?;
-        run(Command::new("mvn")
-            .args(["--batch-mode", "--quiet", COPY_GOAL, "-DoutputDirectory=jars", "-Dmdep.prependGroupId=true"])
-            .current_dir(&folder))?;
+        download(
+            Command::new("mvn")
+                .args(["--batch-mode", "--quiet", COPY_GOAL, "-DoutputDirectory=jars", "-Dmdep.prependGroupId=true"])
+                .current_dir(&folder),
+        )?;
         fs::rename(folder.join("pom.xml"), installed)?;
     }
     Ok(jars.join("*").display().to_string())
