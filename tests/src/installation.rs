@@ -1,6 +1,5 @@
 //! edgebus as users unpack it, in a site's `bin/` and `conf/`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -16,17 +15,15 @@ impl Installation {
     /// Without a `logBus.conf`.
     pub fn unpack() -> Installation {
         let site = Site::with(Receiver::start());
+        // By another process, since a file that this one has open for writing cannot be run.
+        let copy = |from: &Path, to: &Path| {
+            assert!(Command::new("cp").arg("--recursive").args([from, to]).status().unwrap().success());
+        };
         for part in ["bin", "conf"] {
-            fs::create_dir(site.path(part)).unwrap();
-            for file in
-                fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../package").join(part)).unwrap().flatten()
-            {
-                fs::copy(file.path(), site.path(part).join(file.file_name())).unwrap();
-            }
+            copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../package").join(part), &site.path(part));
         }
         let installation = Installation { site };
-        // By another process, since a file that this one has open for writing cannot be run.
-        assert!(Command::new("cp").arg(binary()).arg(installation.program()).status().unwrap().success());
+        copy(&binary(), &installation.program());
         installation
     }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::thread;
 
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
@@ -127,7 +127,9 @@ fn converse(
 /// A port on loopback that nothing listens on, for a program that cannot choose its own.
 pub fn free_port() -> u16 {
     // Below the range from which the system gives ports to clients, so that none takes it meanwhile.
-    std::iter::repeat_with(|| fastrand::u16(12_000..32_000))
+    // No port is given twice, and each process starts elsewhere.
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(fastrand::u16(12_000..30_000)));
+    std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
         .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
         .unwrap()
 }

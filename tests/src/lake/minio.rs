@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -13,6 +13,7 @@ use super::{ACCESS_KEY, Engine, SECRET_KEY, text_of};
 use crate::collector::Process;
 use crate::dialogue::installed;
 use crate::eventually;
+use crate::server::free_port;
 
 /// Buckets are also served as subdomains of this.
 const DOMAIN: &str = "store.test";
@@ -29,7 +30,7 @@ pub struct Minio {
 
 impl Minio {
     pub fn with_bucket(bucket: &str) -> Minio {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
         let (client, folder) = (Engine::start("store", &format!("http://{address}")), TempDir::new().unwrap());
         let mut minio = Minio { process: None, address, bucket: bucket.to_owned(), client, folder };
         minio.start();

@@ -291,10 +291,10 @@ fn unix_a_folder_that_is_restored_from_a_copy_is_not_sent_again() {
     site.await_count(20_000);
     site.rename("game", "away");
     pause_ms(1500);
+    let rest = events(5000..20_010);
     site.append("game/app.log", 0..5000);
-    pause_ms(600);
-    site.append("game/app.log", 5000..20_000);
-    site.append("game/app.log", 20_000..20_010);
+    pause_ms(300);
+    site.write("game/app.log", rest);
     site.expect(collector, 0..20_010);
 }
 

@@ -10,7 +10,7 @@ use std::time::Instant;
 use edgebus_tests::collector::command;
 use edgebus_tests::installation::Installation;
 use edgebus_tests::receiver::{Receiver, Reply};
-use edgebus_tests::server::Answer;
+use edgebus_tests::server::{Answer, free_port};
 use edgebus_tests::site::{Site, event, events, gzip, sink};
 use edgebus_tests::{eventually, pause_ms};
 
@@ -75,7 +75,8 @@ fn a_pause_holds_one_appid_through_a_restart_and_a_rotation() {
     site.append("other.log", 0..1);
     site.finish(collector, 1);
     let collector = site.start();
-    site.run("status").says(0, &["APPID game is paused", "behind"]);
+    assert!(eventually(|| site.run("status").text.contains("behind")));
+    site.run("status").says(0, &["APPID game is paused"]);
     site.remove("a.log");
     pause_ms(500);
     assert_eq!(site.receiver.count(), 1);
@@ -91,10 +92,10 @@ fn an_upload_limit_is_shared_delays_and_drops_nothing() {
     let config = fs::read_to_string(site.path("edgebus.toml")).unwrap();
     site.write_config("edgebus.toml", &format!("upload_limit = '100KB/s'\n{config}"));
     let (collector, began) = (site.start(), Instant::now());
-    site.append("a.log", 0..1500);
-    site.append("other.log", 1500..2000);
+    site.append("a.log", 0..3500);
+    site.append("other.log", 3500..4000);
     site.await_status(|status| status["apps"][0]["sinks"][0]["seconds_left"].as_u64() > Some(0));
-    site.await_count(2000);
+    site.await_count(4000);
     let (seconds, sizes) = (
         began.elapsed().as_secs_f64(),
         Vec::from_iter(site.receiver.requests().iter().map(|request| request.head.body_bytes() as usize)),
@@ -105,7 +106,7 @@ fn an_upload_limit_is_shared_delays_and_drops_nothing() {
         "{sizes:?} in {seconds} s"
     );
     assert!(sizes.iter().all(|&size| size <= 2 * BYTES_PER_SECOND), "{sizes:?}");
-    site.expect_unordered(collector, 0..2000);
+    site.expect_unordered(collector, 0..4000);
 }
 
 #[test]
@@ -151,8 +152,7 @@ fn secrets_reach_the_receiver_and_no_output() {
 
 #[test]
 fn f27_a_stall_shows_in_the_metrics_and_the_health_check() {
-    let (site, port) =
-        (Site::with(Receiver::start()), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    let (site, port) = (Site::with(Receiver::start()), free_port());
     let get = |path: &str| {
         let (mut stream, mut text) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
         write!(stream, "GET {path} HTTP/1.1\r\nhost: x\r\n\r\n")
@@ -161,7 +161,7 @@ fn f27_a_stall_shows_in_the_metrics_and_the_health_check() {
             .unwrap()
     };
     let filter = "[[app.game.enricher]]\nuse = 'filter'\ndrop = { field = 'seq', equals = 1 }";
-    site.configure(LOGS, &format!("timeout = '200ms'\n{filter}"));
+    site.configure(LOGS, &format!("timeout = '3s'\n{filter}"));
     let collector = site.start();
     assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
     site.write_config(

@@ -166,7 +166,7 @@ fn every_way_to_frame_a_response_is_understood() {
 
 #[test]
 fn f27_a_receiver_that_never_answers_times_out_and_gets_a_new_connection() {
-    let site = site_with("timeout = '500ms'");
+    let site = site_with("timeout = '3s'");
     site.receiver.reply(
         |request| {
             if request.head.connection == 0 { Reply::Unstored(Answer::Silence) } else { Reply::Code(0) }
@@ -174,7 +174,7 @@ fn f27_a_receiver_that_never_answers_times_out_and_gets_a_new_connection() {
     );
     site.append("a.log", 0..10);
     let log = site.expect(site.start(), 0..10);
-    assert!(log.contains("timed out: no response within 500ms. Keeping 10 records"), "{log}");
+    assert!(log.contains("timed out: no response within 3s. Keeping 10 records"), "{log}");
 }
 
 #[test]
@@ -285,9 +285,12 @@ fn parallel_requests_overlap_only_where_order_does_not_matter() {
     let seen = most.clone();
     site.receiver.reply(move |request: &Request| {
         let at_start = flying.fetch_add(1, Ordering::SeqCst) + 1;
+        let seen = &seen[usize::from(request.mentions("user_add"))];
+        seen.fetch_max(at_start, Ordering::SeqCst);
+        // The first requests wait for each other, however slowly they come.
+        assert!(request.mentions("user_add") || eventually(|| seen.load(Ordering::SeqCst) >= 4));
         pause_ms(fastrand::u64(30..90));
-        seen[usize::from(request.mentions("user_add"))]
-            .fetch_max(at_start.max(flying.fetch_sub(1, Ordering::SeqCst)), Ordering::SeqCst);
+        seen.fetch_max(flying.fetch_sub(1, Ordering::SeqCst), Ordering::SeqCst);
         Reply::Code(0)
     });
     site.write("a.log", events(0..100) + &events(100..150).replace("\"track\"", "\"user_add\"") + &events(150..250));

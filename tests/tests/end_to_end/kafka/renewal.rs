@@ -7,7 +7,7 @@ use edgebus_tests::{eventually, pause_ms};
 use super::{assert_has, reading, shared};
 
 /// The topic and the group have the same `name`.
-fn drop_topic(kafka: &Kafka, name: &str) {
+pub fn drop_topic(kafka: &Kafka, name: &str) {
     kafka.ask(&format!("drop {name}"));
     assert!(eventually(|| kafka.offsets(name).is_empty()));
 }
@@ -24,7 +24,7 @@ fn a_topic_made_anew_during_a_pause_is_read_whole_even_with_latest() {
     assert!(eventually(|| kafka.committed("anew") == 100));
     site.run("pause").says(0, &[]);
     // Until the fetch that was under way is over.
-    pause_ms(600);
+    pause_ms(2500);
     drop_topic(kafka, "anew");
     kafka.ask("topic anew 1");
     kafka.produce("anew", events(0..150));

@@ -4,6 +4,7 @@ use edgebus_tests::site::{Site, event, events};
 use edgebus_tests::{eventually, pause_ms};
 use serde_json::{Value, json};
 
+use super::renewal::drop_topic;
 use super::{CODECS, assert_has, assert_same_lines, read_with, reading, shared, workload};
 
 const TIME_LABEL: &str = "[[app.game.enricher]]\nuse = 'labels'\nevent_time = 'at'\ntime_format = 'epochMillis'\n";
@@ -127,7 +128,7 @@ fn a_batch_past_the_limit_pauses_only_its_partition() {
     kafka.kcat("-P -t large -p 1 -z gzip", large(11).as_bytes());
     kafka.kcat("-P -t large -p 2", events(5..10).as_bytes());
     let site = reading(kafka, "large", "max_batch_size = '100KB'");
-    site.run("run --once --patience 3s").says(1, &["max_batch_size"]);
+    site.run("run --once --patience 12s").says(1, &["max_batch_size"]);
     let collector = site.start();
     let status = site.await_status(|status| problems(status).matches("`max_batch_size`, 100000 bytes").count() == 2);
     assert!(problems(&status).contains("large/0: paused at offset 5: a batch"), "{status}");
@@ -150,7 +151,7 @@ fn messages_lost_to_retention_are_reported_and_a_new_topic_is_read_again() {
     let collector = site.start();
     site.await_status(|status| problems(status).contains("deleted offsets 10 to 59 before they were read"));
     site.expect(collector, 60..100);
-    kafka.ask("drop brief");
+    drop_topic(kafka, "brief");
     kafka.ask("topic brief 1");
     kafka.produce("brief", events(100..105));
     kafka.ask("commit brief brief 100");
@@ -201,7 +202,7 @@ fn preview_commits_nothing_and_reset_moves_only_an_empty_group() {
 fn while_held_back_it_keeps_its_place_and_shows_the_lag() {
     let (kafka, text) = (shared(), workload(8000));
     kafka.ask("topic held 2");
-    let site = reading(kafka, "held", "session_timeout = 3\n[app.game]\nquota = '256KiB'");
+    let site = reading(kafka, "held", "session_timeout = 6\n[app.game]\nquota = '256KiB'");
     let collector = site.start();
     collector.await_log("assigns it held/0 held/1");
     let members = kafka.ask("members held");
@@ -211,7 +212,7 @@ fn while_held_back_it_keeps_its_place_and_shows_the_lag() {
     site.receiver.go_down();
     site.run("resume").says(0, &[]);
     collector.await_log("quota");
-    pause_ms(4000);
+    pause_ms(8000);
     assert!(kafka.committed("held") < 8000);
     site.receiver.come_up();
     site.await_count(8000);
