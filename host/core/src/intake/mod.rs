@@ -60,6 +60,8 @@ pub struct Intake {
     dead_letters: DeadLetters,
     /// The offset of the stored checkpoint.
     checkpoint: u64,
+    /// Where the WAL ended when it was last tidied.
+    tidied_end: u64,
     /// A segment has begun, and nothing may follow until its checkpoint is stored.
     checkpoint_due: Option<Checkpoint>,
     /// The tailer's, then the network's.
@@ -136,7 +138,8 @@ impl Intake {
             }
         }
         self.save_changes(now)?;
-        self.sync()
+        self.sync()?;
+        self.wal.trim()
     }
 
     /// Goes on while the buffer fails, so that rotated files stay in reach.
@@ -279,7 +282,10 @@ impl Intake {
     fn roll_if_due(&mut self, now: Now) -> io::Result<()> {
         if self.checkpoint_due.is_none() && self.wal.must_roll(self.room.segment_bytes_max()) {
             self.sync()?;
-            self.wal.roll(self.dead_letters.size(), now)?;
+            let spent = self.wal.spent_segments(self.checkpoint).first().copied();
+            // Listed after that, since a sink notes damage before it lets go. A repair needs the segments.
+            let is_whole = damage::notes(&self.store)?.is_empty();
+            self.wal.roll(spent.filter(|_| is_whole), self.dead_letters.size(), now)?;
             let place = crate::store::Place { offset: self.wal.segment_start(), ..self.wal.end() };
             self.checkpoint_due = Some(Checkpoint { place, dead_letter_bytes: self.dead_letters.size() });
         }
@@ -290,10 +296,11 @@ impl Intake {
         Ok(())
     }
 
-    /// Repairs damage, then deletes the segments that every sink is done with.
+    /// Repairs damage, then deletes the segments that every sink is done with. While records flow, one is
+    /// kept for the next segment to write over.
     fn tidy(&mut self, now: Now) -> io::Result<()> {
         // Listed first: a sink notes damage before it lets go of the segment.
-        let spent = self.wal.spent_segments(self.checkpoint);
+        let mut spent = self.wal.spent_segments(self.checkpoint);
         // Before the first survey it is not known which files can be read again.
         if !self.tailer.has_surveyed() {
             return Ok(());
@@ -301,7 +308,13 @@ impl Intake {
         if std::mem::take(&mut self.store.shared().damage_noted) {
             self.repair(now).inspect_err(|_| self.store.shared().damage_noted = true)?;
         }
+        let is_flowing = std::mem::replace(&mut self.tidied_end, self.wal.end().offset) < self.tidied_end;
+        let keeps_one = is_flowing && self.room.is_ample(self.wal.bytes());
+        spent.truncate(spent.len().saturating_sub(keeps_one.into()));
         spent.into_iter().try_for_each(|segment| self.wal.delete_segment(segment))?;
+        if !keeps_one {
+            self.wal.trim()?;
+        }
         self.resume_if_asked()
     }
 

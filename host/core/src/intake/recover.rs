@@ -147,6 +147,7 @@ impl Intake {
             tailer: replay.tailer,
             dead_letters: DeadLetters::open(store, "intake", replay.dead_letter_bytes)?,
             checkpoint: checkpoint.offset,
+            tidied_end: wal.end().offset,
             checkpoint_due: None,
             wal,
             sources,

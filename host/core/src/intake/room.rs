@@ -40,6 +40,11 @@ impl Room {
         wal_bytes >= (self.quota_bytes / 16).min(UNCOMPRESSED_BYTES_MAX)
     }
 
+    /// Whether a spent segment may be kept for its file.
+    pub fn is_ample(&self, wal_bytes: u64) -> bool {
+        !self.is_full && wal_bytes < self.quota_bytes / 2
+    }
+
     pub fn measure_again(&mut self) {
         self.allowance = None;
     }

@@ -17,6 +17,7 @@ use super::FORMAT;
 use crate::disk::File;
 
 const MAGIC: [u8; 4] = [0xeb, b'u', b's', FORMAT];
+const END_MAGIC: [u8; 4] = [0xeb, b'e', b'n', b'd'];
 const PREFIX_BYTES: usize = 20;
 /// Read with the prefix, so that a usual header takes one read.
 const FIRST_READ_BYTES: usize = 512;
@@ -40,6 +41,11 @@ pub fn encode(out: &mut Vec<u8>, address: u64, header: &impl Serialize, write_bo
     out[..16].copy_from_slice(fields.as_flattened());
     let crc = frame_crc(address, &out[..body_start]);
     out[16..PREFIX_BYTES].copy_from_slice(&crc.to_le_bytes());
+}
+
+/// Stands at `address` in a file that is being written over, to say that all after it is stale.
+pub fn end_mark(address: u64) -> Vec<u8> {
+    [&END_MAGIC[..], &address.to_le_bytes()].concat()
 }
 
 fn frame_crc(address: u64, prefix_and_header: &[u8]) -> u32 {
@@ -95,22 +101,42 @@ impl<'a> Frames<'a> {
     }
 
     /// The first frame at or after `address`, past any damage.
-    pub fn from<H: DeserializeOwned>(self, mut address: u64) -> io::Result<Option<Frame<H>>> {
+    pub fn from<H: DeserializeOwned>(self, address: u64) -> io::Result<Option<Frame<H>>> {
         if address >= self.end {
             return Ok(None);
         }
-        if let Some(frame) = self.at(address)? {
-            return Ok(Some(frame));
+        match self.at(address)? {
+            None => self.search(address, MAGIC, |address| self.at(address)),
+            found => Ok(found),
         }
+    }
+
+    /// The address of the first [`end_mark`] at or after `address`, or else the end.
+    pub fn stale_from(self, address: u64) -> io::Result<u64> {
+        let mut bytes = Vec::new();
+        let found = self.search(address, END_MAGIC, |address| {
+            let mark = end_mark(address);
+            self.file.read_into(&mut bytes, address - self.start, mark.len())?;
+            Ok((bytes == mark).then_some(address))
+        });
+        Ok(found?.unwrap_or(self.end))
+    }
+
+    /// Gives the first thing that `read` finds where `magic` stands.
+    fn search<T>(
+        self,
+        from: u64,
+        magic: [u8; 4],
+        mut read: impl FnMut(u64) -> io::Result<Option<T>>,
+    ) -> io::Result<Option<T>> {
         let mut block = Vec::new();
-        while address < self.end {
-            self.file.read_into(&mut block, address - self.start, SEARCH_BYTES + MAGIC.len() - 1)?;
-            for found in memchr::memmem::find_iter(&block, &MAGIC) {
-                if let Some(frame) = self.at(address + found as u64)? {
-                    return Ok(Some(frame));
+        for address in (from..self.end).step_by(SEARCH_BYTES) {
+            self.file.read_into(&mut block, address - self.start, SEARCH_BYTES + magic.len() - 1)?;
+            for at in memchr::memmem::find_iter(&block, &magic) {
+                if let Some(found) = read(address + at as u64)? {
+                    return Ok(Some(found));
                 }
             }
-            address += SEARCH_BYTES as u64;
         }
         Ok(None)
     }

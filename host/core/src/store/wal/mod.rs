@@ -7,7 +7,8 @@
 //!
 //! A record's life: the intake appends its entry and, after a group of entries, syncs. Only then
 //! can sinks read it. Once no sink's stored journal needs any part of a segment, and a checkpoint
-//! holds the positions in it, the segment is deleted.
+//! holds the positions in it, the segment is deleted, or while records flow, its file is written over as
+//! the next segment.
 //!
 //! Invariants:
 //!

@@ -29,6 +29,8 @@ pub struct Wal {
     unsynced_spans: Vec<Span>,
     /// A failed write or sync may have left bytes after `written`.
     has_debris: bool,
+    /// The size of the open segment's file, if that is a spent segment's and still has some of its bytes.
+    stale_bytes: u64,
     /// The next segment must start here, before anything more is appended.
     roll_to: Option<u64>,
     sealed_bytes: u64,
@@ -98,7 +100,9 @@ impl Wal {
         }
         let (start, file, spans) = last.expect("there is a segment");
         let path = segment_path(store, start);
-        cut_tail(store, Frames::whole(&*file, start).at(&path)?, end.offset).at(&path)?;
+        // Only its first entry is written before its checkpoint, and until then the file may be all stale.
+        let is_blank = end.offset == start && start > checkpoint.offset;
+        cut_tail(store, Frames::whole(&*file, start).at(&path)?, end.offset, is_blank).at(&path)?;
         // The last process may have died between a write and its sync.
         file.sync_again(surely_synced.saturating_sub(start)..end.offset - start).at(&path)?;
         store.disk.sync_folder(&store.wal()).at(&path)?;
@@ -116,6 +120,7 @@ impl Wal {
             spans,
             unsynced_spans: Vec::new(),
             has_debris: false,
+            stale_bytes: 0,
             roll_to: (floor.offset > end.offset).then_some(floor.offset),
             sealed_bytes: shared.segments.range(..start).map(|(start, end)| end - start).sum(),
             frame: Vec::new(),
@@ -131,7 +136,7 @@ impl Wal {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.sealed_bytes + (self.written.offset - self.start)
+        self.sealed_bytes + self.stale_bytes.max(self.written.offset - self.start)
     }
 
     pub fn unsynced_bytes(&self) -> u64 {
@@ -146,7 +151,7 @@ impl Wal {
         let origin = std::mem::take(&mut chunk.origin);
         let header = Header { dead_letter_bytes, origin, span, changes, ..self.header(&chunk, now) };
         frame::encode(&mut self.frame, self.written.offset, &header, |body| encode_body(&chunk, compress, body));
-        let written = self.file.write_at(&self.frame, self.written.offset - self.start);
+        let written = write_frame(&*self.file, self.start, self.written.offset, &self.frame, self.stale_bytes);
         self.has_debris = written.is_err();
         written.at(&segment_path(&self.store, self.start))?;
         self.written.offset += self.frame.len() as u64;
@@ -198,9 +203,15 @@ impl Wal {
             if self.unsynced_bytes() == 0 {
                 self.file.sync().at(&segment_path(&self.store, self.start))?;
             }
-            self.has_debris = false;
+            (self.has_debris, self.stale_bytes) = (false, 0);
         }
         Ok(())
+    }
+
+    /// Cuts off what the open segment's file still holds of a spent one.
+    pub fn trim(&mut self) -> io::Result<()> {
+        self.has_debris |= self.stale_bytes > 0;
+        self.clear_debris()
     }
 
     pub fn must_roll(&self, segment_bytes_max: u64) -> bool {
@@ -209,10 +220,11 @@ impl Wal {
             || self.spans.len() + self.unsynced_spans.len() >= SPANS_MAX
     }
 
-    /// Starts a new segment. Everything must be synced.
-    pub fn roll(&mut self, dead_letter_bytes: u64, now: Now) -> io::Result<()> {
+    /// Starts a new segment, in the file of a `spent` one if that is given: writing over cached pages and
+    /// allotted blocks costs far less than getting new ones. Everything must be synced.
+    pub fn roll(&mut self, spent: Option<u64>, dead_letter_bytes: u64, now: Now) -> io::Result<()> {
         assert_eq!(self.written, self.synced, "the intake syncs first");
-        self.clear_debris()?;
+        self.trim()?;
         // From here a file of that name may exist, so the old segment must not grow past it.
         let start = *self.roll_to.get_or_insert(self.written.offset);
         let summary = Some(Summary { segment: self.start, spans: self.spans.to_vec() });
@@ -220,11 +232,18 @@ impl Wal {
         frame::encode(&mut self.frame, start, &header, |_| {});
 
         let path = segment_path(&self.store, start);
+        if let Some(spent) = spent {
+            self.store.disk.rename(&segment_path(&self.store, spent), &path).found().at(&path)?;
+            self.forget_segment(spent);
+        }
         let file = self.store.disk.create(&path).at(&path)?;
-        file.write_at(&self.frame, 0).and_then(|()| file.sync()).at(&path)?;
+        // Before the write, so that a power cut cannot leave new bytes under the old name.
         self.store.disk.sync_folder(&self.store.wal()).at(&path)?;
+        let stale_bytes = file.stat().at(&path)?.size;
+        write_frame(&*file, start, start, &self.frame, stale_bytes).and_then(|()| file.sync()).at(&path)?;
         self.sealed_bytes = self.bytes();
         (self.file, self.start, self.spans, self.roll_to) = (file, start, Spans::default(), None);
+        self.stale_bytes = stale_bytes;
         self.written.offset = start + self.frame.len() as u64;
         self.publish();
         Ok(())
@@ -242,8 +261,12 @@ impl Wal {
     pub fn delete_segment(&mut self, start: u64) -> io::Result<()> {
         let path = segment_path(&self.store, start);
         self.store.disk.remove(&path).found().at(&path)?;
-        self.sealed_bytes -= self.store.shared().segments.remove(&start).map_or(0, |end| end - start);
+        self.forget_segment(start);
         Ok(())
+    }
+
+    fn forget_segment(&mut self, start: u64) {
+        self.sealed_bytes -= self.store.shared().segments.remove(&start).map_or(0, |end| end - start);
     }
 
     /// The spans that the segment around `offset` has lost, and whether they are known to be all.
@@ -276,7 +299,18 @@ fn place_after(frame: &Frame<Header>) -> Place {
     Place { offset: frame.end, record: frame.header.first_record + u64::from(frame.header.records) }
 }
 
-fn cut_tail(store: &Store, segment: Frames<'_>, intact_end: u64) -> io::Result<()> {
+/// Into a segment's file whose first `stale_bytes` were a spent segment's.
+fn write_frame(file: &dyn File, start: u64, address: u64, frame: &[u8], stale_bytes: u64) -> io::Result<()> {
+    let end = address + frame.len() as u64;
+    // The mark comes first, so that it also bounds a frame that a kill cuts short.
+    if end - start < stale_bytes {
+        file.write_at(&frame::end_mark(end), end - start)?;
+    }
+    file.write_at(frame, address - start)
+}
+
+fn cut_tail(store: &Store, whole: Frames<'_>, intact_end: u64, is_blank: bool) -> io::Result<()> {
+    let segment = Frames { end: if is_blank { intact_end } else { whole.stale_from(intact_end)? }, ..whole };
     if intact_end < segment.end {
         // The copy is a courtesy. A full disk must not keep the log from opening.
         let copy = match damage::keep_tail(store, segment, intact_end) {
@@ -290,7 +324,9 @@ fn cut_tail(store: &Store, segment: Frames<'_>, intact_end: u64) -> io::Result<(
             segment.end - intact_end,
             intact_end - segment.start,
         );
-        segment.file.set_size(intact_end - segment.start)?;
+    }
+    if intact_end < whole.end {
+        whole.file.set_size(intact_end - whole.start)?;
     }
     Ok(())
 }
