@@ -103,6 +103,10 @@ pub mod tcp {
         accept()?.ok_or_else(|| "the test has queued no peer".to_owned())
     }
 
+    pub fn connections_max() -> u32 {
+        u32::MAX
+    }
+
     pub fn accept() -> Result<Option<Connection>, String> {
         Ok(HOST.with_borrow_mut(|host| host.peers.pop_front()).map(|pieces| Connection(pieces.into())))
     }
