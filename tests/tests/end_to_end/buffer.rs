@@ -1,5 +1,6 @@
 //! Damage, full disks, quotas, and sinks that come and go.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -276,4 +277,26 @@ fn a_data_folder_of_format_1_opens_whole() {
     );
     assert_eq!((site.dead_letters("intake").len(), site.dead_letters("sink-te").len()), (1, 1));
     assert!(!log.contains("damaged"), "{log}");
+}
+
+#[test]
+fn a_kill_while_a_spent_segment_is_written_over_is_no_damage() {
+    let site = Site::with(Receiver::start());
+    site.configure("paths = ['logs/*']", "batch = 100\n[app.game]\nquota = '4MiB'");
+    let has_stale_end = || {
+        let last = site.segments().pop().and_then(|path| fs::read(path).ok()).unwrap_or_default();
+        last.windows(4).any(|bytes| bytes == b"\xebend")
+    };
+    let (collector, mut count) = (site.start(), 0);
+    assert!(eventually(|| {
+        site.append("a.log", count..count + 100);
+        count += 100;
+        has_stale_end()
+    }));
+    collector.kill();
+    let log = site.run("run --once").says(0, &[]).text;
+    assert_eq!(BTreeSet::from_iter(site.receiver.seqs()), BTreeSet::from_iter(0..count));
+    // The kill may have cut a write short, and only that is kept.
+    let kept = fs::read_dir(site.stored("damaged")).unwrap().map(|file| file.unwrap().metadata().unwrap().len());
+    assert!(kept.sum::<u64>() < 100_000 && !has_stale_end(), "{log}");
 }

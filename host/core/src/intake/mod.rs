@@ -308,7 +308,8 @@ impl Intake {
         if std::mem::take(&mut self.store.shared().damage_noted) {
             self.repair(now).inspect_err(|_| self.store.shared().damage_noted = true)?;
         }
-        let is_flowing = std::mem::replace(&mut self.tidied_end, self.wal.end().offset) < self.tidied_end;
+        let is_flowing = self.tidied_end < self.wal.end().offset;
+        self.tidied_end = self.wal.end().offset;
         let keeps_one = is_flowing && self.room.is_ample(self.wal.bytes());
         spent.truncate(spent.len().saturating_sub(keeps_one.into()));
         spent.into_iter().try_for_each(|segment| self.wal.delete_segment(segment))?;
