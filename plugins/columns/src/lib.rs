@@ -1,5 +1,6 @@
 //! Typed columns, for the parsers that cut a line into cells. A line becomes one flat JSON object.
 
+mod header;
 mod rows;
 mod schema;
 mod table;

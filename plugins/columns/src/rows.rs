@@ -3,6 +3,7 @@
 use edgebus_record::{Stops, find_byte};
 use edgebus_sdk::{Output, Reject, SettingsError};
 
+use crate::header::{Header, named_cells};
 use crate::schema::EXAMPLE;
 use crate::{Cell, Column, Table, TableSettings};
 
@@ -63,8 +64,9 @@ pub struct Rows {
     table: Table,
     /// How a cell of a header or of a blank row can start. Nearly every other row has a cell that does not.
     header_initials: Stops,
-    /// Each column's cell, if the file's header has them in another order than the schema.
-    order: Option<Vec<usize>>,
+    /// The first lines of the file at hand, and what they say.
+    file_start: Vec<u8>,
+    header: Header,
 }
 
 impl Rows {
@@ -79,35 +81,30 @@ impl Rows {
                 || initials.iter().any(|initial| initial.eq_ignore_ascii_case(&byte))
         });
         let (separator, table) = (Separator::new("separator", separator)?, Table::new(columns, settings)?);
-        Ok(Rows { separator, table, header_initials, order: None })
+        Ok(Rows { separator, table, header_initials, file_start: Vec::new(), header: Header::Absent })
     }
 
     /// Looks for a header among a file's first `lines`. Says whether they have one that is not the
     /// schema's, which includes one that a mended schema would find.
     pub fn follow_header(&mut self, lines: &[u8]) -> bool {
-        let (lines, columns) = (String::from_utf8_lossy(lines), self.table.columns());
-        let (mut order, mut has_name) = (None, false);
-        for line in lines.lines() {
-            let names =
-                || line.split(self.separator.text()).map(|name| name.trim_ascii().trim_matches('"').trim_ascii());
-            let cell_of = |column: &Column| names().position(|name| column.is_called(name));
-            let cells: Vec<_> = columns.iter().filter_map(cell_of).collect();
-            has_name |= !cells.is_empty();
-            if names().count() == columns.len() && (0..columns.len()).all(|cell| cells.contains(&cell)) {
-                order = Some(cells);
-                break;
-            }
+        if lines != self.file_start {
+            self.header = Header::among(&String::from_utf8_lossy(lines), self.separator.text(), self.table.columns());
+            self.file_start = lines.to_vec();
+            self.table.order = if let Header::Reordered(order) = &self.header { order.clone() } else { Vec::new() };
         }
-        let is_the_schemas = order.as_ref().is_some_and(|order| order.is_sorted());
-        self.order = order.filter(|_| !is_the_schemas);
-        has_name && !is_the_schemas
+        !matches!(self.header, Header::Absent | Header::InOrder)
     }
 
     /// As [`Table::push`], for any number of cells. Skips a header, and a row without values.
     #[inline]
     pub fn push(&mut self, line: &str, text: &str, cells: &[Cell], output: &mut Output) -> Result<(), Reject> {
-        let order = self.order.as_ref().filter(|order| order.len() == cells.len());
-        let reordered: Option<Vec<_>> = order.map(|order| order.iter().map(|&cell| cells[cell].clone()).collect());
+        let reordered: Option<Vec<_>> = match &self.header {
+            Header::Conflicting(reason) => return Err(reason.as_str().into()),
+            Header::Reordered(order) if order.len() == cells.len() => {
+                Some(order.iter().map(|&cell| cells[cell].clone()).collect())
+            }
+            _ => None,
+        };
         let cells = reordered.as_deref().unwrap_or(cells);
         let is_data = |cell: &Cell| !cell.is_empty() && !self.header_initials.contains(text.as_bytes()[cell.start]);
         let is_plain = cells.len() == self.table.columns().len() && cells.len() > 1 && cells.iter().any(is_data);
@@ -129,11 +126,10 @@ impl Rows {
         if columns.len() == 1 {
             check_line_ends(line)?;
         }
-        // A line may end with the separator, for which the schema then has a spare column.
-        let has_spare = cells.len() > 2 && cells[cells.len() - 1].is_empty();
-        let names = names.take(cells.len() - usize::from(has_spare));
-        let has_only_names = names.clone().all(|name| columns.iter().any(|column| column.is_called(name)));
-        Ok(!(has_only_names && is_header(columns, &names.collect::<Vec<_>>())?))
+        let names: Vec<_> = names.collect();
+        let names = named_cells(&names);
+        let has_only_names = names.iter().all(|name| columns.iter().any(|column| column.is_called(name)));
+        Ok(!(has_only_names && is_header(columns, names)?))
     }
 
     /// The reason, if it looks as if another separator were in use.
@@ -178,7 +174,7 @@ fn is_header(columns: &[Column], names: &[&str]) -> Result<bool, Reject> {
     }
     Err(format!(
         "this header has the columns in another order than the rows before it: column {} is `{}`, not `{}`. Only a \
-         header within the file's first KiB sets the order, so the rows after this one may be misread",
+         header that starts in the file's first KiB sets the order, so the rows after this one may be misread",
         index + 1,
         names[index],
         columns[index].name

@@ -59,7 +59,8 @@ impl Column {
     #[inline]
     pub fn is_called(&self, name: &str) -> bool {
         let (own, name) = (self.name.trim_start_matches('#'), name.trim_start_matches('#'));
-        own.len() == name.len() && same_name(own.as_bytes(), name.as_bytes())
+        let plain = |name: &str| name.replace([' ', '-'], "_");
+        own.len() == name.len() && same_name(plain(own).as_bytes(), plain(name).as_bytes())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use edgebus_record::te::TopKey;
 use edgebus_record::{Snippet, push_string, same_name};
 use edgebus_sdk::{Output, Reject, SettingsError};
 use edgebus_time::{EventTime, Reading, TimeSettings, Unreadable, offset_of_hours, push_te_time};
@@ -40,6 +41,8 @@ pub struct Table {
     /// The indices of the columns `#time` and `#zone_offset`.
     te_time: Option<usize>,
     zone_offset: Option<usize>,
+    /// Each column's place in the file at hand, if its header has reordered them.
+    pub(crate) order: Vec<usize>,
 }
 
 /// What a line's dates have told so far.
@@ -95,6 +98,7 @@ impl Table {
             te_time,
             zone_offset: columns.iter().position(|column| column.name.eq_ignore_ascii_case(ZONE_OFFSET)),
             columns,
+            order: Vec::new(),
         })
     }
 
@@ -180,7 +184,8 @@ impl Table {
         text: &[u8],
         dates: &mut Dates,
     ) -> Result<(), Unreadable> {
-        let reading = self.time.read_date(text)?;
+        let is_beside_event = ![TimeSource::Nowhere, TimeSource::Column(index)].contains(&self.time_source);
+        let reading = if is_beside_event { self.time.read_other_date(text) } else { self.time.read_date(text) }?;
         let mut wall_us = reading.wall_us;
         if reading.offset.is_some() {
             let unix_us = reading.unix_us(&mut self.time.zone);
@@ -215,7 +220,7 @@ impl Table {
             (None, Kind::Bool) => "is not a bool: true or false, yes or no, 1 or 0".to_owned(),
             (None, _) => number_fault(value, *kind == Kind::Int).to_owned(),
         };
-        format!("column {}, `{name}`, {fault}", index + 1).into()
+        format!("column {}, `{name}`, {fault}", self.order.get(index).unwrap_or(&index) + 1).into()
     }
 }
 
@@ -223,6 +228,10 @@ fn check_names(columns: &[Column]) -> Result<(), String> {
     for (index, Column { name, .. }) in columns.iter().enumerate() {
         if name == "properties" {
             return Err("`properties` holds a TE record's fields; give the column another name".to_owned());
+        }
+        let lower = name.to_ascii_lowercase();
+        if *name != lower && name.starts_with('#') && TopKey::of(lower.as_bytes()).is_some() {
+            return Err(format!("TE knows `{name}` only in lower case; write `{lower}`"));
         }
         if columns[..index].iter().any(|earlier| same_name(earlier.name.as_bytes(), name.as_bytes())) {
             return Err(format!("two columns are named `{name}`, letter case aside"));

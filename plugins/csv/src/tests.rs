@@ -46,6 +46,38 @@ fn rows_without_data_are_skipped() {
 }
 
 #[test]
+fn a_header_gives_the_order_or_puts_it_in_doubt() {
+    let read = |schema: &str, header: &str, row: &str| {
+        let mut csv = csv(&format!("'schema':'#user_id string,gold int,gems int{schema}'")).unwrap();
+        csv.file_start(format!("{header}\n{row}\n").as_bytes());
+        parse(&mut csv, row).map_or_else(|reason| reason, |records| records.concat().replace('"', "'"))
+    };
+    let swapped = "{'#user_id':'u','gold':100,'gems':1}";
+    assert_eq!(read("", "User ID,Gems,Gold", "u,1,100"), swapped);
+    assert_eq!(read(",spare string", "user_id,gems,gold,", "u,1,100,"), swapped);
+    assert_eq!(read("", "player,gold,gems", "u,100,1"), swapped);
+    assert_eq!(read("", "gems,5,gold", "u,100,1"), swapped);
+    assert!(read("", "player,gems,gold", "u,1,100").contains("`gold` as column 3, and the schema as column 2"));
+    assert!(read("", "user_id,gems,gold", "u,x,100").starts_with("column 2, `gems`"));
+}
+
+#[test]
+fn an_epoch_format_does_not_misread_another_date() {
+    check(
+        "'schema':'#time date,since date','time_format':'epoch'",
+        &[
+            ("86400,1772582400", "{'#time':'1970-01-02 01:00:00','since':'2026-03-04 01:00:00','#zone_offset':1}"),
+            ("86400,20260304", "column 2, `since`, is one time by `time_format` and another by its digits"),
+        ],
+    );
+}
+
+#[test]
+fn tes_names_must_be_in_lower_case() {
+    assert!(csv("'schema':'#Time date'").err().unwrap().message.contains("write `#time`"));
+}
+
+#[test]
 fn a_reason_names_the_cause() {
     check(
         THREE,

@@ -47,6 +47,11 @@ impl Parser for Json {
             }
         }
     }
+
+    /// A file that starts like a table may be meant for another parser, which needs its header to replay the rows.
+    fn file_start(&mut self, lines: &[u8]) -> bool {
+        !matches!(lines.trim_ascii_start(), [] | [b'{' | b'[' | b'0'..=b'9', ..])
+    }
 }
 
 impl Json {

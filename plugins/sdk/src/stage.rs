@@ -20,8 +20,8 @@ pub trait Parser: Plugin {
         None
     }
 
-    /// Comes before each run of lines, with the first lines of their file, as far as they fit in
-    /// 1 KiB. Says whether those change how the lines are read, as a header can.
+    /// Comes before each run of lines, with about the first KiB of their file, in whole lines. Says
+    /// whether those may change how the lines are read, as a header can.
     fn file_start(&mut self, _lines: &[u8]) -> bool {
         false
     }

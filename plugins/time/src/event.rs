@@ -89,6 +89,17 @@ impl EventTime {
         })
     }
 
+    /// As [`read_date`](Self::read_date), for a date beside the event time. An epoch format takes any
+    /// number, so it cannot tell whether it is meant for this one.
+    pub fn read_other_date(&mut self, text: &[u8]) -> Result<Reading, Unreadable> {
+        let reading = self.read_date(text)?;
+        let is_epoch = matches!(self.format, Some(Format::Epoch(_)));
+        match is_epoch.then(|| self.spellings.read(text.trim_ascii(), &mut self.zone)) {
+            Some(Ok(spelled)) if spelled.wall_us != reading.wall_us => Err(Unreadable::OtherUnit),
+            _ => Ok(reading),
+        }
+    }
+
     /// Reads what `time_pattern` finds.
     pub fn search(&mut self, line: &str) -> Result<Reading, Unreadable> {
         let (pattern, groups) = self.pattern.as_mut().ok_or(Unreadable::Missing)?;

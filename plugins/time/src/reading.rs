@@ -41,6 +41,7 @@ pub enum Unreadable {
     OtherFormat,
     UnknownSpelling,
     Ambiguous,
+    OtherUnit,
     ZoneName,
     NoSuchTime,
 }
@@ -55,6 +56,10 @@ impl fmt::Display for Unreadable {
             Unreadable::Ambiguous => {
                 "does not show which number is the day, the month and the year; set `time_format`, such as \
                  dd/MM/yyyy HH:mm:ss or MM/dd/yyyy HH:mm:ss"
+            }
+            Unreadable::OtherUnit => {
+                "is one time by `time_format` and another by its digits; leave `time_format` out, and each date is \
+                 read by its digits"
             }
             Unreadable::ZoneName => {
                 "has a zone's abbreviation, which can mean several zones; put it in `time_format` as plain text, \

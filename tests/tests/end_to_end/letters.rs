@@ -158,3 +158,22 @@ fn a_replayed_row_keeps_its_header_and_its_stages_when_the_source_is_renamed() {
     site.run("run --once").says(0, &[]);
     assert_eq!(site.receiver.records(), [r#"{"from":"a","to":"b"}"#]);
 }
+
+#[test]
+fn a_replayed_row_keeps_its_header_when_the_parser_or_the_separator_is_mended() {
+    let padding = "x".repeat(1500);
+    let csv = format!("use = 'csv'\nschema = '{padding} string,gold int,gems int'\n");
+    for mistake in ["use = 'json'", &csv] {
+        let site = Site::with(Receiver::start());
+        let configure = |parser: &str| {
+            site.configure("paths = ['logs/*']", &format!("te_format = false\n[app.game.parser]\n{parser}"));
+        };
+        configure(mistake);
+        site.write("a.csv", format!("{padding};gems;gold\n;1;100\n"));
+        site.run("run --once").says(1, &["2 records set aside"]);
+        configure(&format!("{csv}separator = ';'"));
+        site.run("dead-letters replay").says(0, &[]);
+        site.run("run --once").says(0, &[]);
+        assert_eq!(site.receiver.records(), [r#"{"gold":100,"gems":1}"#]);
+    }
+}

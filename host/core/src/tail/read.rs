@@ -13,6 +13,8 @@ use crate::store::state::{Generation, Mark, Progress, Span};
 /// This many zeros in a row are no text: the hole that a writer without `O_APPEND` leaves after a
 /// truncation, or space that it has reserved.
 const HOLE: [u8; 8] = [0; 8];
+/// A wide table's header is longer than the head, and a parser needs all of it.
+const OPENING_BYTES_MAX: usize = 16 << 10;
 
 /// Records from one file, and the file's position after them.
 pub struct Reading {
@@ -34,7 +36,7 @@ pub struct Inflating {
     pub generation: Generation,
     pub used_at: Tick,
     content: Content,
-    head: Vec<u8>,
+    opening: Vec<u8>,
 }
 
 /// The part of the content to read from.
@@ -76,12 +78,12 @@ impl Tailer {
     /// Gives nothing if the track has no record now, or turns out to be lost.
     pub(super) fn read(&mut self, generation: Generation, more: More, now: Tick) -> io::Result<Option<Reading>> {
         let resumed = self.inflating.take_if(|inflating| inflating.generation == generation);
-        let (mut content, head) = match resumed {
-            Some(Inflating { content, head, .. }) => (content, head),
+        let (mut content, opening) = match resumed {
+            Some(Inflating { content, opening, .. }) => (content, opening),
             None => match self.content_of(generation)? {
                 Some(mut content) => {
-                    let head = content.head()?;
-                    (content, head)
+                    let opening = opening(&mut content)?;
+                    (content, opening)
                 }
                 None => {
                     self.lose(generation, false);
@@ -91,12 +93,12 @@ impl Tailer {
         };
         self.handles.keep(generation, content.file(), now);
         let mut buffer = std::mem::take(&mut self.buffer);
-        let reading = self.read_content(generation, &mut content, &head, &mut buffer, more, now);
+        let reading = self.read_content(generation, &mut content, &opening, &mut buffer, more, now);
         if buffer.capacity() <= GIANT_BYTES {
             self.buffer = buffer;
         }
         if self.tracks[&generation].is_gzip() && matches!(reading, Ok(Some(_))) {
-            self.inflating = Some(Inflating { generation, used_at: now, content, head });
+            self.inflating = Some(Inflating { generation, used_at: now, content, opening });
         }
         reading
     }
@@ -105,12 +107,12 @@ impl Tailer {
         &mut self,
         generation: Generation,
         content: &mut Content,
-        head: &[u8],
+        opening: &[u8],
         buffer: &mut Vec<u8>,
         more: More,
         now: Tick,
     ) -> io::Result<Option<Reading>> {
-        let track = &self.tracks[&generation];
+        let (track, head) = (&self.tracks[&generation], &opening[..opening.len().min(Mark::BYTES)]);
         let (before, gzip) = (track.progress(), track.is_gzip());
         let source = usize::from(track.source.expect("only an active track gets a turn"));
         let rules = &self.sources[source].files.text;
@@ -203,7 +205,7 @@ impl Tailer {
                     records,
                     offsets,
                     ids,
-                    file_start: cutter.whole_lines(head),
+                    file_start: cutter.whole_lines(opening, Mark::BYTES),
                     ..Chunk::default()
                 },
                 undecoded,
@@ -212,6 +214,15 @@ impl Tailer {
             step: Step { generation, progress, rest },
         }))
     }
+}
+
+/// The content's head, and more if that ends deep within a line.
+fn opening(content: &mut Content) -> io::Result<Vec<u8>> {
+    let mut bytes = content.head()?;
+    if bytes.len() == Mark::BYTES && !bytes[Mark::BYTES / 2..].contains(&b'\n') {
+        content.read_into(&mut bytes, 0, OPENING_BYTES_MAX)?;
+    }
+    Ok(bytes)
 }
 
 /// Reads from the window until there is a record or an end. Leaves in `buffer` the bytes that the

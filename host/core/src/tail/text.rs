@@ -146,12 +146,12 @@ impl<'a> Cutter<'a> {
     }
 
     /// As UTF-8, each ending in a line feed.
-    pub fn whole_lines(self, mut input: &[u8]) -> Vec<u8> {
-        let mut lines = Vec::new();
-        while let Some(end) = self.line_end(input) {
-            self.decode(self.without_line_end(&input[..end]), &mut lines);
+    pub fn whole_lines(self, input: &[u8], starting_before: usize) -> Vec<u8> {
+        let (mut lines, mut at) = (Vec::new(), 0);
+        while let Some(length) = self.line_end(&input[at..]).filter(|_| at < starting_before) {
+            self.decode(self.without_line_end(&input[at..at + length]), &mut lines);
             lines.push(b'\n');
-            input = &input[end..];
+            at += length;
         }
         lines
     }
