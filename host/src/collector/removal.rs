@@ -46,16 +46,23 @@ impl Sweeps {
 }
 
 pub fn sweep(apps: &[Arc<Handle>]) {
-    let mut failures = Throttle::new(5, "files could not be removed");
+    let (mut failures, mut removed) = (Throttle::new(5, "files could not be removed"), Vec::new());
     for file in delivered(apps).unwrap_or_default() {
         match file.remove(&SystemDisk) {
-            Ok(true) => log::info!("removed {}, which is delivered and old enough", file.path.display()),
+            Ok(true) => {
+                log::info!("removed {}, which is delivered and old enough", file.path.display());
+                removed.push(file);
+            }
             Ok(false) => {}
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
             Err(error) => {
                 failures.warn(clock::now().tick, format_args!("cannot remove {}: {error}", file.path.display()))
             }
         }
+    }
+    for handle in apps.iter().filter(|_| !removed.is_empty()) {
+        let removed = removed.clone();
+        handle.ask(PATIENCE, move |intake| intake.tailer().note_removed(&removed, clock::now()));
     }
 }
 

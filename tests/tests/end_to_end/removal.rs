@@ -43,7 +43,8 @@ fn only_old_delivered_files_go_and_never_the_newest_of_a_series() {
         ["log.2026-03-09.gz", "log.2026-03-12", "log.2026-03-13", "log.2026-03-14", "log.2026-03-15", "lone.log"];
     assert_eq!(names(site), kept);
     logbus.logbus("dead-letters purge --yes --stage parser").says(0, &["1 dead letter deleted"]);
-    logbus.logbus("run --once").says(0, &[]);
+    let text = logbus.logbus("run --once").says(0, &[]).text;
+    assert!(!text.contains("moved away"), "{text}");
     assert_eq!(names(site), [&kept[..1], &kept[2..]].concat());
 }
 

@@ -1,12 +1,13 @@
 //! The tailer's part in removing delivered files. Every doubt keeps the file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Tailer;
 use super::content::{Content, Ending};
 use super::track::{Location, Reach, Track};
+use crate::clock::Now;
 use crate::disk::{Disk, FileId};
 use crate::store::state::Generation;
 
@@ -66,6 +67,18 @@ impl Tailer {
                     && is_delivered(generation, [track.location.series(), track.home().series()])
             }
         });
+    }
+
+    /// Or else the next start would warn that they vanished while nobody was watching.
+    pub fn note_removed(&mut self, files: &[OldFile], now: Now) {
+        let removed: BTreeSet<_> = files.iter().map(|file| (file.id, file.size, file.modified_ns)).collect();
+        let tracks = self.tracks.iter().filter(|(_, track)| {
+            track.reach != Reach::Gone && removed.contains(&(track.id, track.size, track.modified_ns))
+        });
+        for generation in Vec::from_iter(tracks.map(|(&generation, _)| generation)) {
+            self.lose(generation, false);
+            self.bury(generation, now);
+        }
     }
 }
 
