@@ -76,13 +76,18 @@ impl Intake {
     }
 
     fn pause(&mut self, source: usize, example: &Processed) {
+        let is_reread = source < self.sources.len() - self.network_sources.len();
         let probation = &mut self.sources[source];
+        let letters = match probation.state.failures.filter(|&earlier| is_reread && earlier > 0) {
+            Some(earlier) => format!(". Either way its {earlier} dead letters are read again, so purge those"),
+            None => String::new(),
+        };
         (probation.paused, probation.state.failures, self.others_unsaved) = (true, Some(0), true);
         let place =
             |letter: &Letter| format!("{}, offset {}: {}", example.chunk.origin.name, letter.offset, letter.reason);
         let message = format!(
             "source {} is paused: its first {FAILURES_MAX} records all fail ({}). Fix its config and restart or reload, \
-             and it starts over; or run `edgebus resume` to set them aside and go on",
+             and it starts over; or run `edgebus resume` to set them aside and go on{letters}",
             probation.name,
             example.letters.first().map(place).unwrap_or_default(),
         );
