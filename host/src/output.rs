@@ -17,9 +17,9 @@ static SECRETS: RwLock<Vec<(String, String)>> = RwLock::new(Vec::new());
 
 pub fn hide(secret: &str, shown: &str) {
     let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
-    // It may also turn up in a record, or in a quoted message.
+    // It may also turn up in a record, in a quoted message, or as a setting whose case is ignored.
     let (json, debug) = (serde_json::Value::from(secret).to_string(), format!("{secret:?}"));
-    for spelling in [secret, &json[1..json.len() - 1], &debug[1..debug.len() - 1]] {
+    for spelling in [secret, &json[1..json.len() - 1], &debug[1..debug.len() - 1], &secret.to_ascii_lowercase()] {
         if secret.len() >= SECRET_BYTES_MIN && !secrets.iter().any(|(known, _)| known == spelling) {
             secrets.push((spelling.to_owned(), shown.to_owned()));
         }

@@ -111,7 +111,7 @@ impl Backlog {
                 JournalFile::hand_over(&store, name, to)?;
             }
             Backlog::Move { to, .. } => {
-                config.apps_named(Some(to))?;
+                let to = &config.apps_named(Some(to))?[0].id;
                 ensure!(
                     !app_store(data_dir, to).has_run()?,
                     "APPID {to} has read its files itself; put {name} back into the config to deliver its backlog, or purge it"

@@ -204,9 +204,10 @@ impl Config {
         self.apps.iter().find(|app| app.id == appid)
     }
 
-    /// All APPIDs, or the one that is named.
+    /// All APPIDs, or the one that is named. One that is a reference may be named as it is shown.
     pub fn apps_named(&self, appid: Option<&str>) -> Result<Vec<&App>> {
-        let apps: Vec<_> = self.apps.iter().filter(|app| appid.is_none_or(|appid| appid == app.id)).collect();
+        let is_named = |app: &&App| appid.is_none_or(|appid| appid == app.id || appid == crate::output::mask(&app.id));
+        let apps: Vec<_> = self.apps.iter().filter(is_named).collect();
         anyhow::ensure!(!apps.is_empty(), "{} has no APPID {}", self.path().display(), appid.unwrap_or_default());
         Ok(apps)
     }

@@ -55,12 +55,13 @@ fn is_reference(name: &str) -> bool {
     name.starts_with("file:") || (is_word && name.starts_with(|first: char| !first.is_ascii_digit()))
 }
 
+/// An empty value is refused, since it would turn `${LOGS}/*` into the root folder.
 fn look_up(name: &str, base: &Path) -> Result<String, (String, &'static str)> {
     if let Some(path) = name.strip_prefix("file:").map(|path| base.join(path)) {
         let text = read_text(&path).map_err(|error| (format!("cannot read {}: {error}", path.display()), ""))?;
-        return Ok(text.trim_end_matches(['\r', '\n']).to_owned());
+        let value = Some(text.trim_end_matches(['\r', '\n']).to_owned()).filter(|value| !value.is_empty());
+        return value.ok_or_else(|| (format!("{} is empty", path.display()), ""));
     }
-    // An empty one would turn `${LOGS}/*` into the root folder.
     std::env::var(name).ok().or_else(|| in_env_file(name, base)).filter(|value| !value.is_empty()).ok_or_else(|| {
         match name {
             TEMPLATE_NAME => ("this is still the template's placeholder".to_owned(), "put in your receiver's address"),

@@ -144,6 +144,8 @@ fn files_are_removed_only_with_both_a_unit_and_a_count() {
 #[test]
 fn only_a_well_formed_reference_is_resolved() {
     let secret = tempfile::NamedTempFile::new().unwrap();
+    let empty = super::references::resolve(&format!("${{file:{}}}", secret.path().display()), "".as_ref(), &(0..0));
+    assert!(empty.is_err());
     fs::write(&secret, "\u{feff}s3cr${et}\r\n").unwrap();
     let labels = format!("LABELS=a <${{file:{}}}>,b $${{PATH}},c ${{1}} $${{2}} ${{x", secret.path().display());
     let summary = summary("logBus.conf", format!("{BASIC}{labels}"));
