@@ -28,7 +28,10 @@ impl FromStr for FirstRead {
     type Err = String;
 
     fn from_str(text: &str) -> Result<FirstRead, String> {
-        let local = || edgebus_zones::zone("").ok()?.to_timestamp(text.replace('/', "-").parse().ok()?).ok();
+        let dashed = text.replace('/', "-");
+        let unpadded = |format| jiff::civil::DateTime::strptime(format, &dashed).ok();
+        let wall = dashed.parse().ok().or_else(|| ["%F %T", "%F %H:%M", "%F"].into_iter().find_map(unpadded));
+        let local = || edgebus_zones::zone("").ok()?.to_timestamp(wall?).ok();
         match text.to_ascii_lowercase().as_str() {
             "beginning" => Ok(FirstRead::Beginning),
             "end" => Ok(FirstRead::End),
@@ -202,4 +205,19 @@ fn first_offset_since(
         )));
     }
     Ok(undated_since)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_need_not_be_padded() {
+        let time = |text: &str| match text.parse() {
+            Ok(FirstRead::Time(time)) => time,
+            _ => panic!("{text} is not read as a time"),
+        };
+        assert_eq!(time("2020/3/5 9:00"), time("2020-03-05 09:00"));
+        assert_eq!(time("2020/3/5"), time("2020-03-05 00:00:00"));
+    }
 }
