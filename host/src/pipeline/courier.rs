@@ -49,7 +49,7 @@ impl Courier {
         let quota_bytes = app.quota_bytes;
         let thread = thread::Builder::new().name(app.id.clone()).spawn(move || {
             let outbox =
-                Arc::new(Mutex::new(Outbox::new(state, sink.plugin.batching(1, quota_bytes), clock::random())));
+                Arc::new(Mutex::new(Outbox::new(state, sink.plugin.batching(1.0, quota_bytes), clock::random())));
             let lanes = (0..sink.parallel)
                 .map(|_| Lane { spill: Spill::new(&store), instance: None, is_bloated: false })
                 .collect();

@@ -18,7 +18,7 @@ pub struct Objects {
     pub arrival_us: i64,
     /// Only during `finish`.
     pub save_plan: Option<SavePlan>,
-    pub spread: Option<u32>,
+    pub spread: Option<f64>,
 }
 
 impl Network {
@@ -66,8 +66,8 @@ impl objects::Host for Sandbox<Network> {
         Ok(saved)
     }
 
-    fn set_spread(&mut self, factor: u32) -> Result<()> {
-        self.world.objects.spread = Some(factor.max(1));
+    fn set_spread(&mut self, factor: f64) -> Result<()> {
+        self.world.objects.spread = Some(factor.max(1.0));
         Ok(())
     }
 }

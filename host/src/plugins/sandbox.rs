@@ -240,6 +240,10 @@ impl<T> bindings::clock::Host for Sandbox<T> {
         Ok(edgebus_zones::now_us())
     }
 
+    fn machine_zone(&mut self) -> wasmtime::Result<Option<String>> {
+        Ok(edgebus_zones::machine_zone())
+    }
+
     fn zone_span_at(
         &mut self,
         zone: String,

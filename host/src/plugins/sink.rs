@@ -59,13 +59,14 @@ impl SinkPlugin {
         Ok(SinkPlugin { template, batching, makes_objects })
     }
 
-    /// For batches that are `spread` times their largest object.
-    pub fn batching(&self, spread: u32, quota_bytes: u64) -> Batching {
+    /// For batches of `spread` times the plugin's own size.
+    pub fn batching(&self, spread: f64, quota_bytes: u64) -> Batching {
         let Batching { records_max, bytes_max, .. } = self.batching;
+        let scale = |limit: u64| (limit as f64 * spread) as u64;
         let ceiling = if self.makes_objects { quota_bytes / QUOTA_PER_BATCH } else { u64::MAX };
         Batching {
-            records_max: records_max.saturating_mul(spread.into()).min(u32::MAX.into()),
-            bytes_max: bytes_max.saturating_mul(spread.into()).min(ceiling),
+            records_max: scale(records_max).min(u32::MAX.into()),
+            bytes_max: scale(bytes_max).min(ceiling),
             ..self.batching
         }
     }
@@ -152,7 +153,7 @@ impl SinkInstance {
     }
 
     /// Also gives the spread, if the plugin has told it.
-    pub async fn finish(&mut self, save_plan: SavePlan) -> Result<(Outcome, Option<u32>), Outcome> {
+    pub async fn finish(&mut self, save_plan: SavePlan) -> Result<(Outcome, Option<f64>), Outcome> {
         self.guest.network().objects.save_plan = Some(save_plan);
         let (guest, store) = self.call();
         let outcome = match guest.call_finish(store).await.map_err(|error| Outcome::Rejected(self.describe(&error)))? {

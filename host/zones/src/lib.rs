@@ -27,6 +27,10 @@ pub fn zone(name: &str) -> Result<TimeZone, String> {
         .map_err(|_| format!("there is no time zone {name:?}; use a name like Asia/Shanghai"))
 }
 
+pub fn machine_zone() -> Option<String> {
+    TimeZone::system().iana_name().filter(|name| zone(name).is_ok()).map(str::to_owned)
+}
+
 pub fn span_at(name: &str, unix_seconds: i64) -> Result<Span, String> {
     let zone = zone(name)?;
     let at = Timestamp::from_second(unix_seconds).map_err(|_| "the time is out of range")?;

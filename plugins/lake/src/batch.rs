@@ -20,6 +20,8 @@ use crate::store::{Failure, Leftover, Object, Root, Store};
 /// For one column. Parquet's footer waits in memory, with an entry for each column of each row group,
 /// and more columns also make more groups.
 const PARQUET_RECORDS_MAX: u64 = 40_000_000_000;
+/// How full the largest partition's object is meant to get. The rest allows for its share to vary.
+const FILL: f64 = 0.9;
 
 #[derive(Deserialize, Serialize)]
 pub struct Plan {
@@ -55,13 +57,13 @@ impl Plan {
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Progress {
-    /// Of the records that `objects_done` counts for.
-    fingerprint: u64,
+    /// Of the records that an attempt has begun to store.
+    fingerprint: Option<u64>,
     objects_done: u64,
     leftover: Option<Leftover>,
 }
 
-/// A retry can run in another zone, as a service may after a shell, and must still make the same objects.
+/// What a retry goes by, if the zone of the first attempt had no name and has changed.
 pub fn machine_offset(unix_ms: u64) -> i32 {
     clock::zone_span_at("", (unix_ms / 1000) as i64).map_or(0, |span| span.offset_seconds)
 }
@@ -178,12 +180,16 @@ impl Attempt {
 
     fn upload_to_planned_root(&mut self, store: &mut impl Store) -> Result<(), Failure> {
         let progress = &mut self.plan.progress;
-        if progress.fingerprint != self.fingerprint && progress.objects_done > 0 {
-            pipeline::warning("a batch has changed since its last attempt; all of it is stored again, under new names");
+        if progress.fingerprint != Some(self.fingerprint) {
+            if progress.fingerprint.replace(self.fingerprint).is_some() {
+                pipeline::warning(
+                    "a batch has changed since its last attempt; all of it is stored again, under new names",
+                );
+            }
             progress.objects_done = 0;
+            objects::save_plan(&self.plan)?;
         }
-        progress.fingerprint = self.fingerprint;
-        let earlier = progress.leftover.take();
+        let earlier = self.plan.progress.leftover.take();
         earlier.iter().try_for_each(|leftover| store.clean_up(leftover))?;
 
         if let Some(Lead { partition, amount, encoder, .. }) = self.lead.take() {
@@ -202,7 +208,7 @@ impl Attempt {
             self.read_object(|record| encoder.write(record))?;
             self.put(store, &path, encoder)?;
         }
-        objects::set_spread(self.total.times(self.largest).clamp(1, u32::MAX.into()) as u32);
+        objects::set_spread(self.total.times(self.largest) * FILL);
         // A request of the earlier attempt may have been slower than the first cleaning.
         earlier.iter().try_for_each(|leftover| store.clean_up(leftover))
     }

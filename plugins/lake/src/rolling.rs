@@ -11,8 +11,8 @@ pub struct Amount {
 
 impl Amount {
     /// How many times `part` fits in it.
-    pub fn times(self, part: Amount) -> u64 {
-        (self.records / part.records.max(1)).min(self.bytes / part.bytes.max(1))
+    pub fn times(self, part: Amount) -> f64 {
+        (self.records as f64 / part.records.max(1) as f64).min(self.bytes as f64 / part.bytes.max(1) as f64)
     }
 }
 

@@ -65,6 +65,7 @@ impl Shape {
         for at in memchr::memchr2_iter(b'\n', b'\r', selected) {
             out[start + at] = b' ';
         }
+        replace_lone_surrogates(&mut out[start..]);
         if self.wrapper.is_some() {
             out.push(b'}');
         }
@@ -92,6 +93,30 @@ impl Shape {
     }
 }
 
+/// With U+FFFD. JSON allows half of an emoji, as a text that was cut short may end with, but for one of
+/// those an engine refuses the whole file.
+fn replace_lone_surrogates(json: &mut [u8]) {
+    const ESCAPE_BYTES: usize = r"\ud800".len();
+    let unit_at = |json: &[u8], at: usize| {
+        let digits = json.get(at..at + ESCAPE_BYTES)?.strip_prefix(br"\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let mut at = 0;
+    while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += found;
+        at += match unit_at(json, at) {
+            Some(0xd800..=0xdbff) if matches!(unit_at(json, at + ESCAPE_BYTES), Some(0xdc00..=0xdfff)) => {
+                2 * ESCAPE_BYTES
+            }
+            Some(0xd800..=0xdfff) => {
+                json[at..at + ESCAPE_BYTES].copy_from_slice(br"\ufffd");
+                ESCAPE_BYTES
+            }
+            _ => r"\n".len(),
+        };
+    }
+}
+
 fn has_key(record: &[u8], key: &[u8]) -> bool {
     members(record).flatten().any(|member| *member.key() == *key)
 }
@@ -112,6 +137,7 @@ mod tests {
         let all = "{'metadata':['__FILENAME__','__SOURCE__','__TIMESTAMP__']}";
         for (settings, record, expected) in [
             ("{}", "{'a':\r\n1.10,'b':'\\n'}", "{'a':  1.10,'b':'\\n'}"),
+            ("{}", r"{'\ud83d':'\uD83D\ude00\ude00\\ud83d'}", r"{'\ufffd':'\uD83D\ude00\ufffd\\ud83d'}"),
             ("{'wrap':'log'}", "{'a':1}", "{'log':{'a':1}}"),
             ("{'wrap':'log','metadata':['__TIMESTAMP__']}", "{}", "{'log':{},'__TIMESTAMP__':5000}"),
             (all, "{ }", "{ '__FILENAME__':'C:\\\\a.log','__SOURCE__':'test-host','__TIMESTAMP__':5000}"),

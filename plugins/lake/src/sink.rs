@@ -59,7 +59,11 @@ where
         Plan {
             nonce: [(batch.nonce >> 64) as u64, batch.nonce as u64],
             closed_ms: batch.closed_ms,
-            layout: self.layout.clone(),
+            // A retry can run in another zone, as a service may after a shell, and must still make the same objects.
+            layout: Layout {
+                time_zone: self.layout.time_zone.clone().or_else(clock::machine_zone),
+                ..self.layout.clone()
+            },
             machine_offset: crate::batch::machine_offset(batch.closed_ms),
             root: self.store.root(),
             progress: Progress::default(),

@@ -17,6 +17,14 @@ pub fn now_us() -> i64 {
     crate::testing::NOW_US.get().unwrap_or_else(edgebus_zones::now_us)
 }
 
+/// The IANA name of the machine's own zone, if it has one.
+pub fn machine_zone() -> Option<String> {
+    #[cfg(target_arch = "wasm32")]
+    return crate::bindings::clock::machine_zone();
+    #[cfg(not(target_arch = "wasm32"))]
+    edgebus_zones::machine_zone()
+}
+
 /// `zone` is an IANA name, or empty for the machine's own. Each call crosses to the host, so keep
 /// the result and ask again only for a time outside it.
 pub fn zone_span_at(zone: &str, unix_seconds: i64) -> Result<ZoneSpan, String> {

@@ -87,7 +87,7 @@ pub fn save_plan(plan: &impl Serialize) -> Result<(), String> {
     objects::save_plan(&serde_json::to_vec(plan).map_err(|error| error.to_string())?)
 }
 
-/// Says that the batch was this many times its largest object, so that the host makes later ones larger.
-pub fn set_spread(factor: u32) {
+/// Makes later batches this many times what `Sink::batching` says, so that each of their objects can fill up.
+pub fn set_spread(factor: f64) {
     objects::set_spread(factor);
 }

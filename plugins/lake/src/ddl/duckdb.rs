@@ -16,7 +16,11 @@ pub fn write(table: &Table<'_>, script: &mut Script) -> Result<(), String> {
     let types = format!("columns = {{{}}}", joined(types));
     let (function, options) = match table.layout.format {
         Format::Ndjson => ("read_json", format!("format = 'newline_delimited', {types}")),
-        Format::Text => ("read_csv", format!("auto_detect = false, delim = chr(1), quote = '', escape = '', {types}")),
+        // In strict mode, one carriage return fails the whole query.
+        Format::Text => (
+            "read_csv",
+            format!("auto_detect = false, strict_mode = false, delim = '', quote = '', escape = '', {types}"),
+        ),
         Format::Parquet => ("read_parquet", "union_by_name = true".to_owned()),
         Format::SequenceFile => return Err("DuckDB does not read SequenceFiles; use hive, spark or trino".to_owned()),
     };

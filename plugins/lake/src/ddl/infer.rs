@@ -48,7 +48,11 @@ impl Type {
     }
 
     fn of_scalar(value: &[u8]) -> Type {
-        let is_time = |text: &[u8]| str::from_utf8(text).is_ok_and(|text| text.parse::<jiff::Timestamp>().is_ok());
+        // Engines refuse a leap second, and a zone's name in brackets.
+        let is_usual = |text: &str| !text.contains('[') && !text.contains(":60");
+        let is_time = |text: &[u8]| {
+            str::from_utf8(text).is_ok_and(|text| is_usual(text) && text.parse::<jiff::Timestamp>().is_ok())
+        };
         match text(value) {
             Some(text) if text.get(4) == Some(&b'-') && is_time(&text) => Type::Time,
             Some(_) => Type::Text,

@@ -27,6 +27,16 @@ fn interleaved_partitions_still_fill_their_objects() {
 }
 
 #[test]
+fn two_uneven_partitions_fill_their_objects_too() {
+    let (store, site) = start("max_records = 500\npartition = 'k=%{k}'");
+    let line = |seq: u64| line(seq).replace('}', &format!(",\"k\":{}}}", seq % 21 % 2));
+    site.write("a.log", String::from_iter((0..20_000).map(line)));
+    let (log, texts) = (run_once(&site), store.texts());
+    assert_once_each(texts.values(), 20_000, &log);
+    assert!(texts.len() <= 52, "{} objects", texts.len());
+}
+
+#[test]
 fn a_clean_stop_stores_mixed_dates_in_one_object_for_each_day() {
     let (store, site) = start("partition = 'dt=%Y%m%d/k=%{k}'\ntime_zone = 'Asia/Shanghai'");
     site.write("a.log", lines(0..300) + &line(300).replace('}', &format!(",\"k\":\"{}\"}}", "x".repeat(300))));

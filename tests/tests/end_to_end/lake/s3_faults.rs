@@ -145,7 +145,10 @@ fn a_web_pages_200_is_not_taken_for_a_stored_object() {
 fn a_retry_in_another_time_zone_makes_the_same_objects() {
     let (store, site) = start("interval = '50ms'\npartition = 'dt=%F'");
     store.inject(|_| Some(Fault::LoseAnswer));
-    site.write("a.log", lines(0..30));
+    // In St. John's, each is on another day by the other season's offset.
+    let times = ["2024-07-01T03:00:00Z", "2024-01-01T03:00:00Z"];
+    let seasons = (28..).zip(times).map(|(seq, time)| format!("{{\"seq\":{seq},\"timestamp\":\"{time}\"}}\n"));
+    site.write("a.log", lines(0..28) + &seasons.collect::<String>());
     let collector = site.start_with(with_keys(&site, "run").env("TZ", "America/St_Johns"));
     assert!(eventually(|| !store.texts().is_empty()));
     collector.kill();
