@@ -35,6 +35,10 @@ impl Head {
             if stream.read_until(b'\n', &mut bytes)? == 0 {
                 return Ok(None);
             }
+            // As a real server does, it refuses a TLS handshake at once.
+            if !bytes[0].is_ascii_alphabetic() {
+                return Err(io::Error::other("this is not HTTP"));
+            }
         }
         let mut headers = [httparse::EMPTY_HEADER; 32];
         let mut request = httparse::Request::new(&mut headers);
