@@ -76,6 +76,14 @@ impl Wal {
     ) -> io::Result<Wal> {
         let mut starts: Vec<u64> =
             store.shared().segments.range(checkpoint.offset..).map(|(&start, _)| start).collect();
+        // A roll was cut short. It is done again, or the segment before would get no summary.
+        if let [_, .., last] = starts[..]
+            && is_blank(store, last).at(&segment_path(store, last))?
+        {
+            store.disk.remove(&segment_path(store, last)).at(&segment_path(store, last))?;
+            store.shared().segments.remove(&last);
+            starts.pop();
+        }
         if starts.is_empty() {
             starts.push(checkpoint.offset);
         }
@@ -100,9 +108,7 @@ impl Wal {
         }
         let (start, file, spans) = last.expect("there is a segment");
         let path = segment_path(store, start);
-        // Only its first entry is written before its checkpoint, and until then the file may be all stale.
-        let is_blank = end.offset == start && start > checkpoint.offset;
-        cut_tail(store, Frames::whole(&*file, start).at(&path)?, end.offset, is_blank).at(&path)?;
+        cut_tail(store, Frames::whole(&*file, start).at(&path)?, end.offset).at(&path)?;
         // The last process may have died between a write and its sync.
         file.sync_again(surely_synced.saturating_sub(start)..end.offset - start).at(&path)?;
         store.disk.sync_folder(&store.wal()).at(&path)?;
@@ -309,8 +315,12 @@ fn write_frame(file: &dyn File, start: u64, address: u64, frame: &[u8], stale_by
     file.write_at(frame, address - start)
 }
 
-fn cut_tail(store: &Store, whole: Frames<'_>, intact_end: u64, is_blank: bool) -> io::Result<()> {
-    let segment = Frames { end: if is_blank { intact_end } else { whole.stale_from(intact_end)? }, ..whole };
+fn is_blank(store: &Store, start: u64) -> io::Result<bool> {
+    Ok(Frames::whole(&*store.disk.open(&segment_path(store, start))?, start)?.from::<Header>(start)?.is_none())
+}
+
+fn cut_tail(store: &Store, whole: Frames<'_>, intact_end: u64) -> io::Result<()> {
+    let segment = Frames { end: whole.stale_from(intact_end)?, ..whole };
     if intact_end < segment.end {
         // The copy is a courtesy. A full disk must not keep the log from opening.
         let copy = match damage::keep_tail(store, segment, intact_end) {
