@@ -184,7 +184,9 @@ impl Tailer {
                 return Ok(false);
             }
             if progress.read.offset > seen.offset {
-                (progress.read, progress.in_long_line) = (seen, false);
+                // If it grows after all, the rest of a line that it has cut is no record.
+                let cuts_line = !sample.is_gzip && sample.content.last_line_mark(seen.offset)? != Some(seen);
+                (progress.read, progress.in_long_line) = (seen, cuts_line && seen.offset > 0);
             }
             progress.head = Mark::of_head(&sample.head[..sample.head.len().min(progress.head.offset as usize)]);
         }
