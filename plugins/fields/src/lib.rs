@@ -44,6 +44,7 @@ impl Plugin for Fields {
             check_is_old_name("rename", from.name(), renames.iter().filter(|other| other.from.name() != from.name()))?;
         }
         let paths = |key: &str, names: &[String]| -> Result<Vec<_>, SettingsError> {
+            let names = Vec::from_iter(names.iter().flat_map(|name| readings(name)));
             names.iter().try_for_each(|name| check_is_old_name(key, name, renames.iter()))?;
             names.iter().map(|name| FieldPath::new(name).map_err(|why| SettingsError::new(key, why))).collect()
         };
@@ -55,6 +56,11 @@ impl Plugin for Fields {
             draft: Draft::default(),
         })
     }
+}
+
+/// The name as it is, and the names that it would list if its commas and spaces were not meant.
+fn readings(name: &str) -> impl Iterator<Item = &str> {
+    [name].into_iter().chain(name.split(',').map(str::trim).filter(move |part| !part.is_empty() && *part != name))
 }
 
 /// A secret that is masked by its new name would get through.
@@ -119,6 +125,8 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_field_is_masked() {
+        check("{'mask':['properties.pw']}", "{'pw':1}", "{'pw':'***'}");
+        check("{'mask':['a, b',' c']}", "{'a':1,'b':2,'c':3,'a, b':4}", "{'a':'***','b':'***','c':'***','a, b':'***'}");
         check("{'mask':['pw']}", "{'pw':1,'properties':{'PW':{'a':1}}}", "{'pw':'***','properties':{'PW':'***'}}");
         check(
             r"{'mask':['u.pw'],'mask_with':'\''}",

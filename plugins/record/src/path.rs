@@ -1,7 +1,8 @@
 //! How settings name a field, in flat and in TE-shaped records.
 //!
 //! A name is looked for at the top level, and then under `properties`. A dot leads into a nested
-//! object, or is part of a key: `a.b` finds both `{"a":{"b":1}}` and `{"a.b":1}`.
+//! object, or is part of a key: `a.b` finds both `{"a":{"b":1}}` and `{"a.b":1}`. In a flat record,
+//! `properties.a` finds `a`, which is what TE will get under that name.
 
 use std::ops::Range;
 
@@ -42,6 +43,11 @@ impl FieldPath {
     #[inline]
     pub fn find(&self, record: &[u8]) -> Option<Field> {
         find(record, 0..record.len(), self.0.as_bytes(), true)
+            .or_else(|| find(record, 0..record.len(), self.flat_name(record)?, false))
+    }
+
+    fn flat_name(&self, record: &[u8]) -> Option<&[u8]> {
+        self.0.as_bytes().strip_prefix(PROPERTIES)?.strip_prefix(b".").filter(|_| properties(record).is_none())
     }
 
     /// Its value, as written.
@@ -53,7 +59,10 @@ impl FieldPath {
     /// Every field that could be meant, in the record's order: repeated keys, keys in any letter
     /// case, and those of the objects in a list. None lies inside another.
     pub fn each(&self, record: &[u8], visit: &mut dyn FnMut(Field)) {
-        each(record, 0..record.len(), &[self.0.as_bytes()], true, visit);
+        match self.flat_name(record) {
+            Some(flat_name) => each(record, 0..record.len(), &[self.0.as_bytes(), flat_name], true, visit),
+            None => each(record, 0..record.len(), &[self.0.as_bytes()], true, visit),
+        }
     }
 }
 
@@ -127,6 +136,8 @@ mod tests {
             ("a", r#"{"properties":{"a":1}}"#, Some("1")),
             ("a", r#"{"properties":{"a":1},"a":2}"#, Some("2")),
             ("properties.a", r#"{"a":2,"properties":{"a":1}}"#, Some("1")),
+            ("properties.a", r#"{"a":2}"#, Some("2")),
+            ("properties.a", r#"{"a":2,"properties":{}}"#, None),
             ("a.b", r#"{"properties":{"a":{"b":[1]}}}"#, Some("[1]")),
             ("a.b.c", r#"{"a":{"x":0},"a.b":{"c":1}}"#, Some("1")),
             ("a", r#"{"\u0061":1}"#, Some("1")),

@@ -7,8 +7,6 @@ use edgebus_record::{FieldPath, as_text};
 use edgebus_sdk::{Enricher, Output, Plugin, Record, Reject, SettingsError, pipeline};
 use serde::Deserialize;
 
-const QUOTED_CHARS_MAX: usize = 64;
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
@@ -51,7 +49,7 @@ impl Enricher for Route {
             let index = self.is_own.binary_search_by(|(known, _)| order(known.as_bytes()).cmp(&order(value)));
             index.ok().map(|index| self.is_own[index].1)
         });
-        if mapped.or(self.is_default).ok_or_else(|| self.unrouted(value.as_deref()))? {
+        if mapped.or(self.is_default).ok_or_else(|| self.unrouted(value.is_some()))? {
             output.push(record.bytes());
         }
         Ok(())
@@ -59,15 +57,14 @@ impl Enricher for Route {
 }
 
 impl Route {
+    /// A reason goes to the log, so it never quotes the value.
     #[cold]
-    fn unrouted(&self, value: Option<&[u8]>) -> String {
+    fn unrouted(&self, has_value: bool) -> String {
         let field = self.field.name();
-        let Some(value) = value.map(String::from_utf8_lossy) else {
-            return format!("the record has no `{field}` to choose its APPID by, and there is no default APPID");
-        };
-        let start: String = value.chars().take(QUOTED_CHARS_MAX).collect();
-        let more = if start.len() < value.len() { "..." } else { "" };
-        format!("`{field}` is {start:?}{more}, which is mapped to no APPID, and there is no default APPID")
+        match has_value {
+            true => format!("the record's `{field}` is mapped to no APPID, and there is no default APPID"),
+            false => format!("the record has no `{field}` to choose its APPID by, and there is no default APPID"),
+        }
     }
 }
 
@@ -103,7 +100,6 @@ mod tests {
             assert_eq!(keeps(",'default':'other'", record), Ok(false));
             assert!(keeps("", record).unwrap_err().contains("`#app_id`"));
         }
-        let reason = keeps("", &format!("{{'#app_id':'{}'}}", "深".repeat(65))).unwrap_err();
-        assert!(reason.contains(&format!("is \"{}\"...,", "深".repeat(64))), "{reason}");
+        assert!(!keeps("", "{'#app_id':'secret'}").unwrap_err().contains("secret"));
     }
 }
