@@ -188,6 +188,9 @@ pub struct Oversized {
     pub offset: u64,
     pub bytes: Vec<u8>,
     pub continues: bool,
+    /// What a network source knew beside it.
+    pub context: Option<String>,
+    pub event_time_us: Option<i64>,
     pub record_bytes_max: usize,
 }
 

@@ -177,3 +177,17 @@ fn a_replayed_row_keeps_its_header_when_the_parser_or_the_separator_is_mended() 
         assert_eq!(site.receiver.records(), [r#"{"gold":100,"gems":1}"#]);
     }
 }
+
+#[test]
+fn a_replayed_record_is_masked_though_the_enrichers_before_the_mask_are_gone() {
+    let site = Site::with(Receiver::start());
+    let labels = "[[app.game.enricher]]\nuse = 'labels'\nlabels.a = 1\n";
+    let mask = "[[app.game.enricher]]\nuse = 'fields'\nmask = ['password']\n";
+    site.configure("paths = ['logs/*']", &format!("te_format = false\n{labels}{labels}output_limit = '64KiB'\n{mask}"));
+    site.write("a.log", format!("{{\"password\":\"{}\"}}\n", "x".repeat(100_000)));
+    site.run("run --once").says(1, &["1 record set aside"]);
+    site.configure("paths = ['logs/*']", &format!("te_format = false\n{mask}"));
+    site.run("dead-letters replay").says(0, &["1 record replayed"]);
+    site.run("run --once").says(0, &[]);
+    assert_eq!(site.receiver.records(), [r#"{"password":"***","a":1}"#]);
+}

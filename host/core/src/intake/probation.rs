@@ -78,9 +78,10 @@ impl Intake {
     fn pause(&mut self, source: usize, example: &Processed) {
         let is_reread = source < self.sources.len() - self.network_sources.len();
         let probation = &mut self.sources[source];
-        let letters = match probation.state.failures.filter(|&earlier| is_reread && earlier > 0) {
-            Some(earlier) => format!(". Either way its {earlier} dead letters are read again, so purge those"),
-            None => String::new(),
+        let letters = match probation.state.failures.unwrap_or(0) {
+            0 => String::new(),
+            earlier if is_reread => format!(". Either way its {earlier} dead letters are read again, so purge those"),
+            earlier => format!(". Either way the first {earlier} are in dead letters, and need a replay"),
         };
         (probation.paused, probation.state.failures, self.others_unsaved) = (true, Some(0), true);
         let place =

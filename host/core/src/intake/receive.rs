@@ -100,7 +100,15 @@ impl Raw {
         for (index, bytes) in chunk.records.iter().enumerate() {
             let (id, offset) = (chunk.ids[index], chunk.offsets[index]);
             if bytes.len() > record_bytes_max {
-                raw.oversized.push(Oversized { id, offset, bytes: bytes.to_vec(), continues: false, record_bytes_max });
+                raw.oversized.push(Oversized {
+                    id,
+                    offset,
+                    bytes: bytes.to_vec(),
+                    continues: false,
+                    context: chunk.context(index).map(|context| String::from_utf8_lossy(context).into_owned()),
+                    event_time_us: chunk.time(index),
+                    record_bytes_max,
+                });
                 continue;
             }
             let (text, is_decoded) = rules.decode(bytes);

@@ -78,8 +78,8 @@ struct Sorting<'a> {
     choice: &'a Choice,
     fate: Fate,
     now: Now,
-    /// Records for one stage, and that stage.
-    chunk: (Chunk, String),
+    /// Records for one stage, that stage, and how many enrichers came after it.
+    chunk: (Chunk, String, usize),
     kept: Vec<Vec<u8>>,
     /// By generation.
     long_lines: BTreeMap<String, LongLine>,
@@ -209,19 +209,20 @@ impl Sorting<'_> {
             name: letter.file.to_string(),
             generation: letter.generation(),
         };
-        let (chunk, stage) = &self.chunk;
+        let ((chunk, stage, later), own_later) = (&self.chunk, letter.later_enrichers.unwrap_or(0));
         let is_full = chunk.records.data.len() + bytes.len() > CHUNK_BYTES || chunk.len() >= CHUNK_RECORDS_MAX;
         let file_start = letter.file_start.as_deref().unwrap_or_default().as_bytes();
-        if is_full || chunk.origin != origin || chunk.file_start != file_start || *stage != letter.stage {
+        let has_same_way = *stage == letter.stage && *later == own_later;
+        if is_full || chunk.origin != origin || chunk.file_start != file_start || !has_same_way {
             self.append()?;
-            self.chunk =
-                (Chunk { origin, file_start: file_start.to_vec(), ..Chunk::default() }, letter.stage.to_string());
+            let chunk = Chunk { origin, file_start: file_start.to_vec(), ..Chunk::default() };
+            self.chunk = (chunk, letter.stage.to_string(), own_later);
         }
         // These have the file's own bytes, which a mended `encoding` may now decode.
         let is_undecoded = letter.stage == "source" || (letter.stage == "parser" && str::from_utf8(bytes).is_err());
         let decoded = is_undecoded.then(|| self.intake.rules_of(&letter.source).decode(bytes));
         let decoded = decoded.and_then(|(text, is_decoded)| is_decoded.then_some(text));
-        let (chunk, _) = &mut self.chunk;
+        let (chunk, ..) = &mut self.chunk;
         chunk.push_context(letter.context.as_deref().map(str::as_bytes));
         chunk.records.push(decoded.as_deref().unwrap_or(bytes));
         chunk.offsets.push(letter.offset);
@@ -233,7 +234,7 @@ impl Sorting<'_> {
 
     /// Puts the chunk through its stage and those after it, and into the WAL.
     fn append(&mut self) -> io::Result<()> {
-        let ((chunk, stage), intake) = (std::mem::take(&mut self.chunk), &mut *self.intake);
+        let ((chunk, stage, later), intake) = (std::mem::take(&mut self.chunk), &mut *self.intake);
         let sink = stage.strip_prefix("sink ");
         let first = match sink {
             Some(_) => self.stages.len(),
@@ -245,6 +246,9 @@ impl Sorting<'_> {
                 })
                 .unwrap_or(self.stages.len()),
         };
+        // Removing an earlier enricher renumbers the later ones, and one of those may mask a secret.
+        let enrichers = stages::enrichers(self.stages, &chunk.origin.source);
+        let first = enrichers.into_iter().rev().take(later).fold(first, usize::min);
         let Processed { chunk, letters, .. } =
             stages::process_from(self.stages, first, chunk, &mut Crashes::of_replay()).map_err(io::Error::other)?;
         let routed_elsewhere = letters.iter().filter(|letter| letter.reason == ROUTED_ELSEWHERE).count();

@@ -121,14 +121,16 @@ impl Processed {
     }
 }
 
-fn long_line_letter(Oversized { id, offset, bytes, continues, record_bytes_max }: Oversized) -> Letter {
+fn long_line_letter(line: Oversized) -> Letter {
+    let Oversized { id, offset, bytes, continues, context, event_time_us, record_bytes_max } = line;
     let reason = format!("the line is longer than {record_bytes_max} bytes, the source's `max_record_size`");
     Letter {
         id,
         stage: "source".to_owned(),
+        later_enrichers: 0,
         offset,
-        event_time_us: None,
-        context: None,
+        event_time_us,
+        context,
         file_start: None,
         reason,
         bytes,
@@ -146,14 +148,24 @@ pub fn process_from(
     let source = chunk.origin.source.clone();
     let mut processed =
         Processed { chunk: Chunk::default(), letters: Vec::new(), dropped: Vec::new(), first_filtered: None };
+    let enrichers = enrichers(stages, &source);
     let own = stages.iter_mut().enumerate().filter(|(_, stage)| stage.takes(&source));
     for (number, (index, stage)) in own.enumerate() {
         let has_work = if stage.name() == "context" { !chunk.context.data.is_empty() } else { !chunk.is_empty() };
         if index >= first && has_work {
+            let earlier_letters = processed.letters.len();
             chunk = apply(&mut **stage, number, chunk, &mut processed, crashes)?;
+            let later = enrichers.iter().rev().position(|&enricher| enricher == index).unwrap_or(0);
+            processed.letters[earlier_letters..].iter_mut().for_each(|letter| letter.later_enrichers = later);
         }
     }
     Ok(Processed { chunk, ..processed })
+}
+
+/// The places of a source's enrichers among `stages`.
+pub fn enrichers(stages: &[Box<dyn Stage>], source: &str) -> Vec<usize> {
+    let is_enricher = |&index: &usize| stages[index].name().starts_with("enricher") && stages[index].takes(source);
+    (0..stages.len()).filter(is_enricher).collect()
 }
 
 /// After a failure, halves the chunk until the record at fault is alone.

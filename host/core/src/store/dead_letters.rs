@@ -30,6 +30,8 @@ pub struct Letter {
     pub id: Id,
     /// `source`, `parser`, `route`, `enricher N` or `sink NAME`.
     pub stage: String,
+    /// For an enricher, how many others came after it.
+    pub later_enrichers: usize,
     pub offset: u64,
     pub event_time_us: Option<i64>,
     pub context: Option<String>,
@@ -45,6 +47,7 @@ impl Letter {
         Letter {
             id: chunk.ids[index],
             stage: stage.to_owned(),
+            later_enrichers: 0,
             offset: chunk.offsets[index],
             event_time_us: chunk.time(index),
             context: chunk.context(index).map(|context| String::from_utf8_lossy(context).into_owned()),
@@ -62,6 +65,7 @@ impl Letter {
             format: FORMAT,
             time: time.to_string().into(),
             stage: (&self.stage).into(),
+            later_enrichers: Some(self.later_enrichers).filter(|&count| count > 0),
             source: (&origin.source).into(),
             file: (&origin.name).into(),
             generation: origin.generation.map(|generation| format!("{generation:016x}")),

@@ -23,6 +23,8 @@ pub struct StoredLetter<'a> {
     pub format: u8,
     pub time: Cow<'a, str>,
     pub stage: Cow<'a, str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub later_enrichers: Option<usize>,
     pub source: Cow<'a, str>,
     pub file: Cow<'a, str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

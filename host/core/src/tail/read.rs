@@ -192,6 +192,8 @@ impl Tailer {
             offset: from,
             bytes: input[..length].to_vec(),
             continues,
+            context: None,
+            event_time_us: None,
             record_bytes_max: rules.record_bytes_max,
         });
         let undecoded = undecoded.into_iter().map(|(index, place)| (offsets[index], input[place].to_vec())).collect();
@@ -216,10 +218,11 @@ impl Tailer {
     }
 }
 
-/// The content's head, and more if that ends deep within a line.
+/// The content's head, and the rest of the line that it ends in.
 fn opening(content: &mut Content) -> io::Result<Vec<u8>> {
-    let mut bytes = content.head()?;
-    if bytes.len() == Mark::BYTES && !bytes[Mark::BYTES / 2..].contains(&b'\n') {
+    let mut bytes = Vec::new();
+    content.read_into(&mut bytes, 0, 2 * Mark::BYTES)?;
+    if bytes.len() == 2 * Mark::BYTES && !bytes[Mark::BYTES..].contains(&b'\n') {
         content.read_into(&mut bytes, 0, OPENING_BYTES_MAX)?;
     }
     Ok(bytes)

@@ -46,6 +46,20 @@ fn an_event_keeps_its_body_its_headers_and_its_time() {
 }
 
 #[test]
+fn an_event_that_was_too_long_keeps_its_headers_in_a_replay() {
+    let (site, port) = listening("max_record_size = 1000");
+    let (collector, body) = (site.start(), format!("{{\"a\":\"{}\"}}\n", "x".repeat(2000)));
+    assert_eq!(Client::connect(port).append(&[("timestamp", "1500")], &body).unwrap(), Status::Ok);
+    collector.stop();
+    assert_eq!(site.dead_letters("intake")[0]["event_time_us"], 1_500_000);
+    let config = std::fs::read_to_string(site.path("edgebus.toml")).unwrap();
+    site.write_config("edgebus.toml", &config.replace("max_record_size = 1000", ""));
+    site.run("dead-letters replay").says(0, &["1 record replayed"]);
+    site.finish(site.start(), 1);
+    assert!(site.receiver.records()[0].contains(r#""headers":{"timestamp":"1500"}"#));
+}
+
+#[test]
 fn what_is_answered_with_ok_survives_a_kill() {
     let (site, port) = listening("");
     site.receiver.go_down();
