@@ -18,9 +18,14 @@ pub enum Header {
 
 impl Header {
     pub fn among(lines: &str, separator: &str, columns: &[Column]) -> Header {
+        // Only the first full row can be a header that is not the schema's. A title has empty cells.
+        let mut has_full_row = false;
         let header = lines.lines().find_map(|line| {
-            let names = line.split(separator).map(|name| name.trim_ascii().trim_matches('"').trim_ascii());
-            Header::of(&names.collect::<Vec<_>>(), columns)
+            let names =
+                Vec::from_iter(line.split(separator).map(|name| name.trim_ascii().trim_matches('"').trim_ascii()));
+            let is_full = names.len() == columns.len() && !named_cells(&names).contains(&"");
+            let is_first = is_full && !std::mem::replace(&mut has_full_row, true);
+            Header::of(&names, columns).filter(|header| is_first || !matches!(header, Header::Conflicting(_)))
         });
         header.unwrap_or_else(|| {
             let lines = lines.to_lowercase();
@@ -34,17 +39,22 @@ impl Header {
             return None;
         }
         let named = named_cells(names);
-        let cell_of = |(index, column): (usize, &Column)| match index < named.len() {
-            true => named.iter().position(|name| column.is_called(name)),
-            false => Some(index),
-        };
-        let cells: Vec<_> = columns.iter().enumerate().map(cell_of).collect();
+        let mut cells = Vec::from_iter((0..names.len()).map(|index| (index >= named.len()).then_some(index)));
+        // Exact names come first, since `type` could also be meant for `#type`.
+        let tests: [fn(&Column, &str) -> bool; 2] = [|column, name| column.name == name, Column::is_called];
+        for is_called in tests {
+            for (index, column) in columns.iter().enumerate() {
+                let fits = |cell: &usize| is_called(column, names[*cell]) && !cells.contains(&Some(*cell));
+                cells[index] = cells[index].or_else(|| [index].into_iter().chain(0..names.len()).find(fits));
+            }
+        }
         let Some(unknown) = (0..names.len()).find(|&cell| !cells.contains(&Some(cell))) else {
             let order: Vec<_> = cells.into_iter().flatten().collect();
             return Some(if order.is_sorted() { Header::InOrder } else { Header::Reordered(order) });
         };
         // A row of data may hold a name or two as values, but hardly more names than other cells, and no number.
-        let has_number = names.iter().any(|name| name.starts_with(|first: char| first.is_ascii_digit()));
+        let has_number =
+            names.iter().any(|name| name.contains(char::is_numeric) && !name.contains(char::is_alphabetic));
         if has_number || 2 * cells[..named.len()].iter().flatten().count() <= named.len() {
             return None;
         }

@@ -57,6 +57,11 @@ fn a_header_gives_the_order_or_puts_it_in_doubt() {
     assert_eq!(read(",spare string", "user_id,gems,gold,", "u,1,100,"), swapped);
     assert_eq!(read("", "player,gold,gems", "u,100,1"), swapped);
     assert_eq!(read("", "gems,5,gold", "u,100,1"), swapped);
+    assert_eq!(read("", "a,b,c\nplayer,gems,gold", "u,100,1"), swapped);
+    assert!(read("", "Report,,\n7d_user,gems,gold", "u,1,100").contains("it lacks that of the file's column 1"));
+    let twins = "{'#user_id':'u','gold':100,'gems':1,'user_id':'v'}";
+    assert_eq!(read(",user_id string", "#user_id,gold,gems,user_id", "u,100,1,v"), twins);
+    assert_eq!(read(",user_id string", "user_id,gold,gems,#user_id", "v,100,1,u"), twins);
     assert!(read("", "player,gems,gold", "u,1,100").contains("`gold` as column 3, and the schema as column 2"));
     assert!(read("", "user_id,gems,gold", "u,x,100").starts_with("column 2, `gems`"));
 }
@@ -70,6 +75,11 @@ fn an_epoch_format_does_not_misread_another_date() {
             ("86400,20260304", "column 2, `since`, is one time by `time_format` and another by its digits"),
         ],
     );
+}
+
+#[test]
+fn seconds_are_not_taken_for_milliseconds() {
+    check("'schema':'#time date','time_format':'epochMillis'", &[("1772582400", "another by its digits")]);
 }
 
 #[test]

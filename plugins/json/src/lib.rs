@@ -50,7 +50,8 @@ impl Parser for Json {
 
     /// A file that starts like a table may be meant for another parser, which needs its header to replay the rows.
     fn file_start(&mut self, lines: &[u8]) -> bool {
-        !matches!(lines.trim_ascii_start(), [] | [b'{' | b'[' | b'0'..=b'9', ..])
+        let has_json = lines.split(|&byte| byte == b'\n').any(|line| matches!(line, [b'{' | b'[', ..]));
+        !has_json && lines.first().is_some_and(|first| !first.is_ascii_digit())
     }
 }
 

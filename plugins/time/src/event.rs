@@ -5,7 +5,7 @@ use regex_lite::{CaptureLocations, Regex};
 use serde::Deserialize;
 
 use crate::format::Format;
-use crate::spellings::Spellings;
+use crate::spellings::{Spellings, epoch_unit};
 use crate::{Reading, Unreadable, Zone};
 
 /// What becomes of a record whose time is missing or unreadable.
@@ -75,6 +75,12 @@ impl EventTime {
     pub fn read(&mut self, text: &[u8]) -> Result<Reading, Unreadable> {
         match (text.trim_ascii(), &self.format) {
             ([], _) => Err(Unreadable::Missing),
+            // It would be a day in early 1970.
+            (text, Some(Format::Epoch(unit)))
+                if epoch_unit(text).is_some_and(|spelled| spelled.nanoseconds() > unit.nanoseconds()) =>
+            {
+                Err(Unreadable::OtherUnit)
+            }
             (text, Some(format)) => format.read(text, &mut self.zone),
             (text, None) => self.spellings.read(text, &mut self.zone),
         }

@@ -60,7 +60,7 @@ impl Spellings {
 
 /// From 2001 to 2286, the number of digits tells the unit.
 #[inline]
-fn epoch_unit(text: &[u8]) -> Option<EpochUnit> {
+pub fn epoch_unit(text: &[u8]) -> Option<EpochUnit> {
     match Cursor(text).take_while(u8::is_ascii_digit).len() {
         10 => Some(EpochUnit::Seconds),
         13 => Some(EpochUnit::Milliseconds),

@@ -109,7 +109,7 @@ fn named_formats_and_fixed_zones() {
         ("%s", "1.5"),
         ("epochMillis", "1500"),
         ("epochMacro", "1500000"),
-        ("epochNano", "1500000999"),
+        ("epochNano", "01500000999"),
     ] {
         check(format, "+08:00", text, "1970-01-01T00:00:01.5Z");
     }
