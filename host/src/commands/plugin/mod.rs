@@ -88,6 +88,10 @@ impl Subject {
                 [only] => Ok(Component::File(only.clone())),
                 several => bail!("the project has {} plugins; name one's .wasm file", several.len()),
             },
+            _ if path.extension().is_none() && !path.exists() => {
+                let names = Vec::from_iter(built_in_names()).join(", ");
+                bail!("{} is no file, project or built-in; the built-ins are {names}", path.display())
+            }
             _ => Ok(Component::File(std::path::absolute(path)?)),
         }
     }
