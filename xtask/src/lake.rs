@@ -11,7 +11,7 @@ use crate::maven;
 
 /// Databend's current builds need a newer Python than Debian 12 has.
 const CONDA: [&str; 3] = ["minio-server=2025.01.20.14.49.07", "python=3.12", "pip"];
-const PYTHON: [&str; 5] = ["databend==1.2.895", "duckdb==2.0.1", "pyspark==4.3.0", "pyarrow", "boto3"];
+const PYTHON: [&str; 5] = ["databend==1.2.895", "duckdb==2.0.1", "pyspark==4.3.0", "pyarrow==27.0.0", "boto3==1.45.11"];
 const HADOOP: [&str; 6] = [
     "org.apache.hadoop:hadoop-client-minicluster:3.5.0",
     "org.apache.hadoop:hadoop-client-api:3.5.0",
