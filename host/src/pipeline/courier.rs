@@ -107,7 +107,7 @@ struct Round {
 
 impl Round {
     async fn dispatch<'a>(&'a self, executor: &LocalExecutor<'a>, bell: Receiver<()>) {
-        let (mut stop_at, mut deadline) = (None, None);
+        let (mut stop_at, mut deadline, mut alarm) = (None, None, (None, Timer::never()));
         loop {
             let now = clock::now();
             if bell.is_closed() {
@@ -145,7 +145,15 @@ impl Round {
             }
             let rung = async { if stop_at.is_none() { _ = bell.recv().await } else { smol::future::pending().await } };
             let ended = async { _ = self.ended.1.recv().await };
-            rung.or(ended).or(async { _ = Timer::after(wake_at - now.tick).await }).await;
+            // Setting a timer wakes the reactor's thread, so one that is still right is kept.
+            if alarm.0.replace(wake_at) != Some(wake_at) {
+                alarm.1.set_after(wake_at - now.tick);
+            }
+            let due = async {
+                (&mut alarm.1).await;
+                alarm.0 = None;
+            };
+            rung.or(ended).or(due).await;
         }
         let backlog = locked(&self.outbox).backlog();
         if backlog > 0 {

@@ -147,7 +147,7 @@ impl Intake {
         self.survey_at = now.tick + SURVEY_PERIOD;
         self.errors.poll(now.tick);
         self.dead_letters.poll_log(now);
-        self.room.measure_again();
+        self.room.measure_again(now.tick);
         let tidied = self.sync().and_then(|()| self.tidy(now));
         self.tailer.survey(now);
         if let Err(error) = tidied {

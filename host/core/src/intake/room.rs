@@ -1,6 +1,7 @@
 //! Whether there is room on disk for more.
 
 use std::io;
+use std::time::Duration;
 
 use crate::clock::Tick;
 use crate::disk::{IoResultExt, Space};
@@ -11,11 +12,14 @@ use crate::throttle::Throttle;
 const RESERVE_BYTES: u64 = 256 << 20;
 const SEGMENT_BYTES_MAX: u64 = 16 << 20;
 const UNCOMPRESSED_BYTES_MAX: u64 = 256 << 20;
+/// With more room than the reserve, a measurement is good for this long.
+const MEASUREMENT_KEPT: Duration = Duration::from_secs(1);
 
 pub struct Room {
     quota_bytes: u64,
     /// What may still be written before measuring again.
     allowance: Option<u64>,
+    measured_at: Tick,
     is_full: bool,
     log: Throttle,
 }
@@ -25,6 +29,7 @@ impl Room {
         Room {
             quota_bytes,
             allowance: None,
+            measured_at: Tick::default(),
             is_full: false,
             log: Throttle::new(4, "pauses and resumptions for lack of room"),
         }
@@ -45,8 +50,8 @@ impl Room {
         !self.is_full && wal_bytes < self.quota_bytes / 2
     }
 
-    pub fn measure_again(&mut self) {
-        self.allowance = None;
+    pub fn measure_again(&mut self, now: Tick) {
+        self.allowance.take_if(|&mut left| left < RESERVE_BYTES || now - self.measured_at >= MEASUREMENT_KEPT);
     }
 
     pub fn spend(&mut self, bytes: u64) {
@@ -57,6 +62,7 @@ impl Room {
         if let Some(allowance) = self.allowance {
             return Ok(allowance > 0);
         }
+        self.measured_at = now;
         let (set_aside, spilled) = (store.set_aside_bytes()?, store.shared().spill_bytes);
         let space = store.disk.space(store.root()).at(store.root())?;
         let in_quota = self.quota_bytes.saturating_sub(wal_bytes + set_aside + spilled);
