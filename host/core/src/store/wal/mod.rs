@@ -22,6 +22,7 @@
 
 mod entry;
 mod reader;
+mod recovery;
 mod spans;
 mod writer;
 
