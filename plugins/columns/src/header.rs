@@ -21,8 +21,7 @@ impl Header {
         // Only the first full row can be a header that is not the schema's. A title has empty cells.
         let mut has_full_row = false;
         let header = lines.lines().find_map(|line| {
-            let names =
-                Vec::from_iter(line.split(separator).map(|name| name.trim_ascii().trim_matches('"').trim_ascii()));
+            let names = cells_of(line, separator);
             let is_full = names.len() == columns.len() && !named_cells(&names).contains(&"");
             let is_first = is_full && !std::mem::replace(&mut has_full_row, true);
             Header::of(&names, columns).filter(|header| is_first || !matches!(header, Header::Conflicting(_)))
@@ -69,6 +68,25 @@ impl Header {
             unknown + 1
         )))
     }
+}
+
+/// The lines above a header that have at most half of their cells filled, each with how many those are.
+pub fn preamble(lines: &str, separator: &str, columns: &[Column]) -> Vec<(String, usize)> {
+    let mut above = Vec::new();
+    for line in lines.lines().map(|line| line.trim_start_matches('\u{feff}')) {
+        let cells = cells_of(line, separator);
+        let filled = cells.iter().filter(|cell| !cell.is_empty()).count();
+        match Header::of(&cells, columns) {
+            Some(Header::InOrder | Header::Reordered(_)) => return above,
+            _ if 2 * filled <= columns.len() => above.push((line.to_owned(), filled)),
+            _ => break,
+        }
+    }
+    Vec::new()
+}
+
+fn cells_of<'a>(line: &'a str, separator: &str) -> Vec<&'a str> {
+    line.split(separator).map(|cell| cell.trim_ascii().trim_matches('"').trim_ascii()).collect()
 }
 
 /// A line may end with the separator, for which the schema then has a spare column.

@@ -3,7 +3,7 @@
 use edgebus_record::{Stops, find_byte};
 use edgebus_sdk::{Output, Reject, SettingsError};
 
-use crate::header::{Header, named_cells};
+use crate::header::{Header, named_cells, preamble};
 use crate::schema::EXAMPLE;
 use crate::{Cell, Column, Table, TableSettings};
 
@@ -67,6 +67,7 @@ pub struct Rows {
     /// The first lines of the file at hand, and what they say.
     file_start: Vec<u8>,
     header: Header,
+    preamble: Vec<(String, usize)>,
 }
 
 impl Rows {
@@ -81,23 +82,36 @@ impl Rows {
                 || initials.iter().any(|initial| initial.eq_ignore_ascii_case(&byte))
         });
         let (separator, table) = (Separator::new("separator", separator)?, Table::new(columns, settings)?);
-        Ok(Rows { separator, table, header_initials, file_start: Vec::new(), header: Header::Absent })
+        Ok(Rows {
+            separator,
+            table,
+            header_initials,
+            file_start: Vec::new(),
+            header: Header::Absent,
+            preamble: Vec::new(),
+        })
     }
 
     /// Looks for a header among a file's first `lines`. Says whether they have one that is not the
     /// schema's, which includes one that a mended schema would find.
     pub fn follow_header(&mut self, lines: &[u8]) -> bool {
         if lines != self.file_start {
-            self.header = Header::among(&String::from_utf8_lossy(lines), self.separator.text(), self.table.columns());
+            let (text, separator, columns) =
+                (String::from_utf8_lossy(lines), self.separator.text(), self.table.columns());
+            self.header = Header::among(&text, separator, columns);
+            self.preamble = preamble(&text, separator, columns);
             self.file_start = lines.to_vec();
             self.table.order = if let Header::Reordered(order) = &self.header { order.clone() } else { Vec::new() };
         }
-        !matches!(self.header, Header::Absent | Header::InOrder)
+        !matches!(self.header, Header::Absent | Header::InOrder) || !self.preamble.is_empty()
     }
 
-    /// As [`Table::push`], for any number of cells. Skips a header, and a row without values.
+    /// As [`Table::push`], for any number of cells. Skips a header, its title, and a row without values.
     #[inline]
     pub fn push(&mut self, line: &str, text: &str, cells: &[Cell], output: &mut Output) -> Result<(), Reject> {
+        if let Some((_, filled)) = self.preamble.iter().find(|(above, _)| above == line) {
+            return if *filled <= 1 { Ok(()) } else { Err("the line stands above the file's header".into()) };
+        }
         let reordered: Option<Vec<_>> = match &self.header {
             Header::Conflicting(reason) => return Err(reason.as_str().into()),
             Header::Reordered(order) if order.len() == cells.len() => {

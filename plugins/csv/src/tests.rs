@@ -67,6 +67,17 @@ fn a_header_gives_the_order_or_puts_it_in_doubt() {
 }
 
 #[test]
+fn a_title_above_the_header_is_no_record() {
+    let mut csv = csv("'schema':'a string,b string,c string,d string'").unwrap();
+    csv.file_start(b"Report,,,\nBy day\nMade,today,,\n,,,\na,b,c,d\nx,,,\n");
+    assert_eq!([parse(&mut csv, "Report,,,"), parse(&mut csv, "By day")], [Ok(vec![]), Ok(vec![])]);
+    assert!(parse(&mut csv, "Made,today,,").unwrap_err().contains("above the file's header"));
+    assert_eq!(parse(&mut csv, "x,,,").unwrap(), [r#"{"a":"x"}"#]);
+    csv.file_start(b"x,,,\n1,2,3,4\na,b,c,d\n");
+    assert_eq!(parse(&mut csv, "x,,,").unwrap(), [r#"{"a":"x"}"#]);
+}
+
+#[test]
 fn an_epoch_format_does_not_misread_another_date() {
     check(
         "'schema':'#time date,since date','time_format':'epoch'",
