@@ -73,6 +73,8 @@ pub fn binary_with(target: Option<&str>, has_compiler: bool) -> Result<PathBuf> 
 
 /// Installs the checkout's last commit under `folder`, as a user of Cargo would.
 pub fn install_from_git(folder: &Path) -> Result<()> {
+    // Cargo takes what it has built from an earlier commit of the same repository to be fresh.
+    run(cargo()?.args(["clean", "--release", "--workspace", "--target-dir"]).arg(target_dir().join("install")))?;
     let mut install = cargo()?;
     install.args([
         "install",
