@@ -4,13 +4,14 @@
 use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use edgebus_core::disk::{File, IoResultExt};
 use edgebus_core::store::Store;
 use flate2::write::GzEncoder;
 
 use crate::locked;
-use crate::os::{SystemDisk, SystemFile};
+use crate::os::{self, SystemDisk, SystemFile};
 
 /// Written to the file, and read back from it, at a time. A body this small never touches the disk.
 const BLOCK_BYTES: usize = 128 << 10;
@@ -18,6 +19,8 @@ const BLOCK_BYTES: usize = 128 << 10;
 const UNSPILLED_BYTES_MAX: usize = 8 << 20;
 /// Level 1 sends two fifths more; level 3 costs a third more for a twentieth less.
 const GZIP_LEVEL: u32 = 2;
+/// Each release costs some page faults, so small bodies share one.
+const RELEASE_PERIOD: Duration = Duration::from_millis(25);
 /// Snappy never refers further back than this, so blocks of this size can be joined.
 const SNAPPY_BLOCK_BYTES: usize = 64 << 10;
 
@@ -220,12 +223,23 @@ impl Body {
     pub fn finish(&mut self) -> io::Result<Arc<Payload>> {
         let payload = match std::mem::replace(self, Body::Finished(None)) {
             Body::Plain(payload) => Arc::new(payload),
-            Body::Gzip(encoder) => Arc::new(encoder.finish()?),
+            Body::Gzip(encoder) => Arc::new(encoder.finish().inspect(|_| release_compressor())?),
             Body::Snappy { payload, raw_bytes, .. } => Arc::new(Payload { prefix: varint(raw_bytes), ..payload }),
             Body::Finished(payload) => payload.ok_or_else(|| io::Error::other("it could not be finished"))?,
         };
         *self = Body::Finished(Some(payload.clone()));
         Ok(payload)
+    }
+}
+
+/// A compressor's memory is aligned, and glibc before 2.38 often cannot fit the next one where the last was,
+/// so the heap would grow by megabytes. One that is used again might not give a retry the same bytes.
+fn release_compressor() {
+    static RELEASED_AT: Mutex<Option<Instant>> = Mutex::new(None);
+    let mut released_at = locked(&RELEASED_AT);
+    if released_at.is_none_or(|at| at.elapsed() >= RELEASE_PERIOD) {
+        os::release_memory();
+        *released_at = Some(Instant::now());
     }
 }
 
