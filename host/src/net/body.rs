@@ -232,7 +232,7 @@ impl Body {
     }
 }
 
-/// A compressor's memory is aligned, and glibc before 2.38 often cannot fit the next one where the last was,
+/// A compressor's memory is aligned, and glibc often cannot fit the next one where the last was,
 /// so the heap would grow by megabytes. One that is used again might not give a retry the same bytes.
 fn release_compressor() {
     static RELEASED_AT: Mutex<Option<Instant>> = Mutex::new(None);
