@@ -2,10 +2,8 @@
 
 use crate::Column;
 
-#[derive(Default)]
 pub enum Header {
     /// No line has a column's name.
-    #[default]
     Absent,
     InOrder,
     /// Each column's cell.
